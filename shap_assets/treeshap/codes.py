@@ -1,0 +1,78 @@
+"""Reduce each value to a small code: its rank among the points at which the forest splits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shap_assets.treeshap.compiled import kernel
+from shap_assets.treeshap.forest import Forest
+
+MAX_CODES = 2**16
+ZERO = float(np.float32(1e-35))  # LightGBM takes anything this small for zero
+
+
+class Alphabet(NamedTuple):
+    """The codes of every feature.
+
+    A feature with n edges has n + 2 codes: the number of edges at or below the value, then
+    one for missing. A categorical feature has an edge at each whole number, so category c
+    has code c + 1.
+    """
+
+    edges: np.ndarray  # float64, sorted within each feature
+    start: np.ndarray  # int64: where each feature's edges begin, then the end
+
+    @classmethod
+    def of(cls, forest: Forest, n_features: int) -> "Alphabet":
+        splits = forest.left >= 0
+        owner = np.repeat(forest.feature, forest.category_count)
+        edges = []
+        for j in range(n_features):
+            here = splits & (forest.feature == j)
+            thresholds = forest.threshold[here]
+            points = [thresholds[~np.isnan(thresholds)]]
+            if (categories := forest.categories[owner == j]).size:
+                points.append(np.arange(categories.max() + 2.0))
+            if forest.zero_missing[here].any():
+                points.append(np.array([-ZERO, np.nextafter(ZERO, 1)]))
+            edges.append(np.unique(np.concatenate(points)))
+        return cls(np.concatenate(edges), np.cumsum([0, *map(len, edges)]))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.start) + 2
+
+    def edges_of(self, feature: int) -> np.ndarray:
+        return self.edges[self.start[feature] : self.start[feature + 1]]
+
+
+@kernel
+def rank(edges: np.ndarray, x: float) -> int:
+    """Count the edges at or below x."""
+    low, high = 0, len(edges)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if edges[middle] <= x else (low, middle)
+    return low
+
+
+@kernel
+def encode(values: np.ndarray, edges: np.ndarray, codes: np.ndarray, seen: np.ndarray) -> None:
+    """Rank every value into `codes`, and mark the codes that occur in `seen`.
+
+    The binary searches advance together, a step at a time, so that none waits on a branch.
+    """
+    for row in range(len(values)):
+        codes[row] = 0
+    span = len(edges) + 1
+    while span > 1:
+        half = span >> 1
+        probes = edges[half - 1 :]
+        for row in range(len(values)):
+            codes[row] += np.uint16(half) & -np.uint16(probes[codes[row]] <= values[row])
+        span -= half
+    for row in range(len(values)):
+        if np.isnan(values[row]):
+            codes[row] = len(edges) + 1
+        if not seen[codes[row]]:  # threads share `seen`, and writing each time would stall them
+            seen[codes[row]] = True

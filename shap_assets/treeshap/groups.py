@@ -1,0 +1,106 @@
+"""Gather subtrees into groups that can share one table.
+
+A group sorts each feature's codes into classes that it cannot tell apart. Its table has a
+row for each combination of classes, so its size is the product of their numbers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shap_assets.treeshap.compiled import kernel
+from shap_assets.treeshap.paths import Paths, conditions
+
+MAX_DEPTH = 15  # distinct features on a path, so that a table index fits 16 bits
+MAX_ROWS = 2**16 - 1
+MAX_CLASSES = 256
+
+
+class Classes(NamedTuple):
+    """Working space for the classes of one group. Class c of a feature is a bit set of codes."""
+
+    seen: np.ndarray  # uint64: the codes that occur in the data, feature after feature
+    start: np.ndarray  # where each feature's words begin
+    count: np.ndarray  # classes of each feature; 0 if the group does not use it
+    bits: np.ndarray  # uint64 [class, word]
+    found: np.ndarray
+
+    @classmethod
+    def of(cls, seen: list[np.ndarray]) -> "Classes":
+        words = [np.packbits(codes, bitorder="little").view(np.uint64) for codes in seen]
+        start = np.cumsum([0, *map(len, words)])
+        bits = np.empty((2 * MAX_CLASSES, start[-1]), np.uint64)
+        return cls(np.concatenate(words), start, np.zeros(len(seen), np.int64), bits, np.zeros(64, np.int64))
+
+    def fresh(self) -> "Classes":
+        """Make another working space for the same data, for another thread."""
+        return self._replace(count=self.count.copy(), bits=np.empty_like(self.bits), found=self.found.copy())
+
+
+@kernel
+def admit(paths: Paths, classes: Classes, top: int, size: int, limit: int) -> int:
+    """Split the classes by every condition on or under `top`, and return the table's new size.
+
+    Gives up, returning more than `limit`, as soon as the table is too large.
+    """
+    bits, count, allowed = classes.bits, classes.count, paths.allowed
+    above = conditions(paths.parent, paths.feature, top, classes.found)
+    for step in range(above + paths.end[top] - top - 1):
+        node = classes.found[step] if step < above else top + 1 + step - above
+        feature = paths.feature[node]
+        first, last = classes.start[feature], classes.start[feature + 1]
+        shift = paths.start[node] - first
+        if count[feature] == 0:
+            count[feature] = 1
+            for word in range(first, last):
+                bits[0, word] = classes.seen[word]
+        before = now = count[feature]
+        for old in range(before):
+            inside = outside = np.uint64(0)
+            for word in range(first, last):
+                inside |= bits[old, word] & allowed[word + shift]
+                outside |= bits[old, word] & ~allowed[word + shift]
+            if inside and outside:
+                for word in range(first, last):
+                    bits[now, word] = bits[old, word] & ~allowed[word + shift]
+                    bits[old, word] &= allowed[word + shift]
+                now += 1
+        if now > before:
+            count[feature] = now
+            size = size // before * now
+            if size > limit or now > MAX_CLASSES:
+                return limit + 1
+    return size
+
+
+@kernel
+def clear(count: np.ndarray) -> None:
+    for feature in range(len(count)):
+        count[feature] = 0
+
+
+@kernel
+def plan(paths: Paths, classes: Classes, node: int, stop: int, target: int, out: np.ndarray) -> int:
+    """Cover the trees from `node` to `stop` with subtrees, in groups of about `target` table rows.
+
+    Writes a row (top node, opens a group, table size so far, features so far) for each
+    subtree, and returns how many. The limit always leaves room for a leaf on its own.
+    """
+    written = size = 0
+    while node < stop:
+        limit = min(max(target, 2 << paths.depth[node]), MAX_ROWS)
+        opens = size == 0
+        if opens:
+            clear(classes.count)
+        size = admit(paths, classes, node, max(size, 1), limit)
+        if size <= limit:
+            features = 0
+            for count in classes.count:
+                features += count > 0
+            out[written, 0], out[written, 1], out[written, 2], out[written, 3] = node, opens, size, features
+            written += 1
+            node = paths.end[node]
+        else:
+            size = 0
+            node += opens  # too large even alone: go down to its children
+    return written
