@@ -1,0 +1,1 @@
+"""Importance, breakdowns, relativities and the tariff. The formulas are in sql/."""

@@ -1,0 +1,1 @@
+"""Targets, training, existing models, refits and metrics."""

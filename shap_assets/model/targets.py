@@ -1,0 +1,50 @@
+"""How each kind of target is modelled. Every model predicts a logarithm."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+
+@dataclass(frozen=True)
+class Family:
+    objective: str
+    power: float | None  # of the Tweedie variance function; None for squared error on the log
+
+    @property
+    def params(self) -> dict[str, Any]:
+        tweedie = {"tweedie_variance_power": self.power} if self.objective == "reg:tweedie" else {}
+        return {"objective": self.objective, **tweedie}
+
+    def label(self, actual: np.ndarray) -> np.ndarray:
+        return np.log(actual) if self.power is None else actual
+
+    def constant(self, actual: np.ndarray, weight: np.ndarray) -> float:
+        """The best single log prediction."""
+        mean = float(np.average(self.label(actual), weights=weight))
+        return mean if self.power is None else float(np.log(mean))
+
+    def deviance(self, actual: np.ndarray, log_predicted: np.ndarray | float) -> np.ndarray:
+        """Each row's deviance at unit weight."""
+        y, p, eta = actual, self.power, np.asarray(log_predicted, np.float64)
+        if p is None:
+            return (np.log(y) - eta) ** 2
+        mu = np.exp(eta)
+        if p == 1:
+            return 2 * (xlogy(y, y) - y * eta - y + mu)
+        if p == 2:
+            return 2 * (eta - np.log(y) + y / mu - 1)
+        return 2 * (y ** (2 - p) / (1 - p) / (2 - p) - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p))
+
+    def curvature(self, log_predicted: np.ndarray | float) -> np.ndarray:
+        """The expected second derivative of half the deviance: how much a row tells the model."""
+        return np.exp(np.asarray(log_predicted, np.float64) * (0 if self.power is None else 2 - self.power))
+
+
+FAMILIES = {
+    "rate_on_line": Family("reg:squarederror", None),
+    "frequency": Family("count:poisson", 1),
+    "severity": Family("reg:gamma", 2),
+    "pure_premium": Family("reg:tweedie", 1.5),
+}

@@ -1,0 +1,107 @@
+"""DuckDB connections, quoting, SQL templates, and the SQL that users write."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from shap_assets.errors import UserError
+
+Connection = duckdb.DuckDBPyConnection
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+
+
+def connect(spill: Path | None = None) -> Connection:
+    """Open an in-memory database that downloads nothing, and spills to `spill` past 2 GB."""
+    limits = {"temp_directory": str(spill), "memory_limit": "2GB"} if spill else {}
+    db = duckdb.connect(config=OFFLINE | limits)
+    db.execute("SET enable_progress_bar = false")
+    return db
+
+
+def ident(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: Any) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool | int):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"'{float(value)!r}'::DOUBLE"
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def parquet(*paths: Path) -> str:
+    """Name Parquet files as a table. Their paths are neither patterns nor Hive partitions."""
+    plain = ("".join(f"[{c}]" if c in "*?[" else c for c in str(path)) for path in paths)
+    return f"read_parquet([{', '.join(map(literal, plain))}], hive_partitioning = false, union_by_name = true)"
+
+
+def save(db: Connection, query: str, path: Path) -> None:
+    db.execute(f"COPY ({query}) TO {literal(path)} (FORMAT parquet)")
+
+
+def records(db: Connection, query: str, *parameters: Any) -> list[dict[str, Any]]:
+    result = db.execute(query, parameters)
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+def scalar(db: Connection, query: str, *parameters: Any) -> Any:
+    return db.execute(query, parameters).fetchall()[0][0]
+
+
+@cache
+def _templates() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("shap_assets", "."), undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"ident": ident, "literal": literal}
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill in a .sql file, named by its path in the package."""
+    return _templates().get_template(template).render(values).strip()
+
+
+@contextmanager
+def user_sql(setting: str) -> Iterator[None]:
+    """Blame the user's SQL for what DuckDB raises."""
+    try:
+        yield
+    except (duckdb.IOException, duckdb.OutOfMemoryException):
+        raise
+    except duckdb.Error as error:
+        cause = " ".join(str(error).partition("\n\nLINE")[0].split())
+        raise UserError(f"{setting} is not valid SQL for this data: {cause}") from None
+
+
+def enclosed(expression: str) -> str:
+    return f"({expression}\n)"  # the line break ends any trailing comment
+
+
+def mentions(expression: str, setting: str) -> list[str]:
+    """List the column names in a user's expression, having checked that it is just one expression."""
+    with connect() as db:
+        tree = json.loads(scalar(db, "SELECT json_serialize_sql(?)", f"SELECT {enclosed(expression)}"))
+    if tree["error"] or len(tree["statements"]) > 1:
+        cause = tree.get("error_message", "it must be one expression")
+        raise UserError(f"{setting} is not valid SQL: {cause}, in {expression!r}")
+
+    def walk(node: Any) -> Iterator[str]:
+        if isinstance(node, dict) and node.get("class") == "COLUMN_REF":
+            yield node["column_names"][0]
+        elif isinstance(node, dict | list):
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from walk(child)
+
+    return list(dict.fromkeys(walk(tree)))

@@ -1,0 +1,1 @@
+"""The work folder, releases, history, and files written for the user."""
