@@ -1,2 +1,16 @@
+"""Which errors a user is told of in one message, with no traceback."""
+
+
 class UserError(Exception):
     """A mistake that the user can mend. The message names the cause and the cure."""
+
+
+def plain_message(error: BaseException) -> str | None:
+    """Return None for a fault in the program itself."""
+    if isinstance(error, UserError):
+        return str(error)
+    if any(sign in str(error) for sign in ("No space left on device", "disk is full", "Disk quota exceeded")):
+        return "the disk is full: free some space and run this again. The live release is whole"
+    if isinstance(error, OSError) or type(error).__name__ == "IOException":  # the latter is DuckDB's
+        return str(error)
+    return None

@@ -44,6 +44,8 @@ def publish(build: Build) -> str:
         baseline=build.explained.facts["baseline"],
         n_policies=build.policies.facts["n_policies"],
         n_excluded=len(tables["excluded_policies"]),
+        min_policies=build.project.peer_groups.min_policies,
+        min_level_policies=build.project.peer_groups.min_level_policies,
         data_fingerprint=build.data_fingerprint,
         inputs_fingerprint=build.inputs_fingerprint,
         code_fingerprint=code_fingerprint(),

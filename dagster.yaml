@@ -1,0 +1,1 @@
+shap_assets/defs/dagster.yaml

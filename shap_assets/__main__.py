@@ -1,0 +1,3 @@
+from shap_assets.cli import main
+
+raise SystemExit(main())

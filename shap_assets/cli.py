@@ -1,0 +1,214 @@
+"""The command line. Each command imports what it needs, so that the quick ones stay quick."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from shap_assets.errors import UserError, plain_message
+from shap_assets.project import DEFAULT_FILE, TARGET_KEYS, Project, load_project
+from shap_assets.store.files import write_output
+from shap_assets.store.lock import exclusive
+from shap_assets.store.releases import Releases
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+def _refresh(project: Project) -> None:
+    from shap_assets.pipeline.portfolio import Portfolio
+    from shap_assets.present.delivery import deliver
+
+    with exclusive(project, say):
+        if reason := Portfolio(project).nothing_to_publish():
+            say(reason)
+            deliver(project, say)
+            return
+        from shap_assets.defs.launch import run_refresh
+
+        run_refresh(project, say)
+
+
+def demo(args: argparse.Namespace) -> None:
+    """Write a synthetic property portfolio and refresh it."""
+    from shap_assets.portfolio.demo import write_demo
+    from shap_assets.present.terminal import top_drivers, what_next
+
+    project = load_project(file := write_demo(args.folder))
+    _refresh(project)
+    with Releases(project).open() as db:
+        say(f"\n{top_drivers(db)}\n\n{what_next(file)}")
+
+
+def init(args: argparse.Namespace) -> None:
+    """Draft a commented project file from a policy file."""
+    from shap_assets.portfolio.draft import write_draft
+
+    options = {key: value for key, value in vars(args).items() if value is not None}
+    say(write_draft(args.file, args.project, options))
+
+
+def refresh(args: argparse.Namespace) -> None:
+    """Bring every table up to date and publish them."""
+    _refresh(load_project(args.project))
+
+
+def ui(args: argparse.Namespace) -> None:
+    """Serve Dagster's web UI and daemon on loopback, with the schedule running."""
+    from shap_assets.defs.launch import serve
+
+    serve([load_project(file) for file in args.project or [None]], args.port)
+
+
+def sql(args: argparse.Namespace) -> None:
+    """Query the published database."""
+    from shap_assets.present.terminal import run_query
+
+    with Releases(load_project(args.project)).open() as db:
+        run_query(db, args.query, args.csv)
+
+
+def explain(args: argparse.Namespace) -> None:
+    """Say why a policy on the books, or each new risk in a file, has its price."""
+    project = load_project(args.project)
+    if (args.policy_id is None) == (args.quotes is None):
+        raise UserError("give either a POLICY_ID or --quotes FILE")
+    if args.policy_id is not None and (args.csv or args.out):
+        raise UserError("--csv and --out go with --quotes: for one policy, query explain_policy with `sql --csv`")
+    with Releases(project).open() as db:
+        if args.quotes is None:
+            from shap_assets.present.waterfall import describe_policy
+
+            say(describe_policy(db, args.policy_id))
+            return
+        from shap_assets.present.quotes import Quotes
+
+        quotes = Quotes(db, project, args.quotes, args.sheet)
+        if args.out:
+            _write(project, {args.out: quotes.csv().encode("utf-8-sig")})
+        else:
+            say(quotes.csv().rstrip() if args.csv else quotes.text())
+
+
+def report(args: argparse.Namespace) -> None:
+    """Write one self-contained HTML report."""
+    from shap_assets.present.report import render_report
+
+    project = load_project(args.project)
+    with Releases(project).open() as db:
+        _write(project, {args.out or project.report_path: render_report(db, project.state).encode()})
+
+
+def export(args: argparse.Namespace) -> None:
+    """Export factor tables for a committee, a rating engine or MLflow."""
+    from shap_assets.present import exports
+
+    project = load_project(args.project)
+    if args.run_id and args.format != "mlflow":
+        raise UserError("--run-id goes with `export mlflow`")
+    with Releases(project).open() as db:
+        if args.format == "mlflow":
+            from shap_assets.present.tracking import log_release
+
+            say(f"Logged to MLflow run {log_release(db, project, args.group, args.run_id, args.out)}")
+        else:
+            _write(project, exports.files(db, args.format, args.group, args.out and Path(args.out)))
+
+
+def releases(args: argparse.Namespace) -> None:
+    """List the releases."""
+    from shap_assets.present.terminal import list_releases
+
+    say(list_releases(Releases(load_project(args.project))))
+
+
+def rollback(args: argparse.Namespace) -> None:
+    """Put an earlier release back, and hold it until the inputs change."""
+    from shap_assets.pipeline.portfolio import Portfolio
+    from shap_assets.present.delivery import write_report
+
+    project = load_project(args.project)
+    with exclusive(project, say):
+        if args.lift:
+            say("The next refresh publishes again" if Releases(project).lift() else "No rollback is being held")
+            return
+        inputs = None
+        with suppress(UserError):  # a source that has gone is no reason to refuse
+            inputs = Portfolio(project).inputs_fingerprint
+        release_id = Releases(project).rollback(args.release_id, inputs)
+        say(f"Release {release_id} is live until the inputs change, or `shap-assets rollback --lift`")
+        write_report(project, say)
+
+
+def _write(project: Project, contents: dict[Path, bytes]) -> None:
+    for path, content in contents.items():
+        write_output(project.state, path, content)
+        say(f"Wrote {path}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="shap-assets", description="What drives the price, as tables in DuckDB.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Any, **project: Any) -> Any:
+        own = commands.add_parser(function.__name__, help=function.__doc__, description=function.__doc__)
+        own.set_defaults(run=function)
+        if function is not demo:
+            about = f"the project file (default: $SHAP_ASSETS_PROJECT, else ./{DEFAULT_FILE})"
+            own.add_argument("-p", "--project", metavar="FILE", help=about, **project)
+        return own.add_argument
+
+    command(demo)("folder", nargs="?", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
+    add = command(init)
+    add("file", metavar="FILE", help="CSV, TSV, Excel, Parquet, DuckDB, or a quoted glob")
+    add("--kind", choices=list(TARGET_KEYS))
+    for key in ("premium", "limit", "claims", "exposure", "amount", "period"):
+        add(f"--{key}", metavar="COLUMN")
+    for key in ("id", "term"):
+        add(f"--{key}", metavar="COLUMN", nargs="+")
+    for key in ("sheet", "table", "encoding"):
+        add(f"--{key}", metavar="NAME")
+    add("--decimal", choices=[".", ","], metavar="MARK")
+    add("--date-order", choices=["dmy", "mdy"])
+    command(refresh)
+    command(ui, action="extend", nargs="+")("--port", type=int, default=3000)
+    add = command(sql)
+    add("query", metavar="QUERY")
+    add("--csv", action="store_true", help="print every row as CSV")
+    add = command(explain)
+    add("policy_id", nargs="?", metavar="POLICY_ID")
+    add("--quotes", metavar="FILE", help="new risks, with the project's feature columns")
+    add("--sheet", metavar="NAME", help="the sheet that holds the quotes")
+    add("--csv", action="store_true", help="print the quotes as CSV")
+    add("--out", type=Path, metavar="FILE", help="write the quotes as CSV")
+    command(report)("--out", type=Path, metavar="FILE")
+    add = command(export)
+    add("format", choices=["xlsx", "csv", "json", "mlflow"])
+    add("--group", default="all", help="a peer group (default: all)")
+    add("--out", metavar="PATH", help="a file; for json a folder; for mlflow a tracking URI")
+    add("--run-id", help="an existing MLflow run to add to")
+    command(releases)
+    add = command(rollback)
+    add("release_id", nargs="?", metavar="RELEASE_ID", help="default: the one before the live one")
+    add("--lift", action="store_true", help="let the next refresh publish again")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        args.run(args)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if (message := plain_message(error)) is None:
+            raise
+        print(f"shap-assets: {message}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,1 @@
+"""Charts, the report, explanations and exports. All read only the published tables."""

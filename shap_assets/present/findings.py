@@ -1,0 +1,42 @@
+"""A peer group's top findings, in plain sentences."""
+
+from math import exp
+from typing import Any
+
+from shap_assets.present.wording import Terms
+
+Rows = list[dict[str, Any]]
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def findings(group: dict[str, Any], tables: dict[str, Rows], terms: Terms, baseline: float) -> list[str]:
+    importance, sentences = tables["importance"], []
+    if drivers := [row for row in importance[:3] if (row["importance_within"] or 0) >= 0.005]:
+        shares = _listed([f"{row['feature']} ({row['importance_within']:.0%})" for row in drivers])
+        sentences.append(f"Differences in {terms.rate} between these policies come most from {shares}.")
+        levels = [row for row in tables["relativities"] if row["feature"] == drivers[0]["feature"] and row["relativity"]]
+        if len(levels) > 1:
+            low, *_, high = sorted(levels, key=lambda row: row["relativity"])
+            sentences.append(
+                f"Other things equal, the model puts {high['feature']} {high['level']} at "
+                f"{high['relativity'] / low['relativity']:.2f} times {low['level']}."
+            )
+    else:
+        sentences.append("The model finds no differences between these policies.")
+
+    total = sum(row["avg_impact"] for row in importance)
+    if group["peer_group"] != "all" and abs(total) >= 0.01:
+        chief = max(importance, key=lambda row: row["avg_impact"] * total)
+        sentences.append(
+            f"A typical policy here is modelled at {exp(baseline + total):{terms.format}}, {abs(exp(total) - 1):.0%} "
+            f"{'above' if total > 0 else 'below'} the baseline of {exp(baseline):{terms.format}}. "
+            f"The largest part of that is {chief['feature']} ({chief['avg_impact_pct']:+.0f}%)."
+        )
+    sentences.append(
+        f"Actual {terms.rate} averages {group['actual']:{terms.format}} against the model's "
+        f"{group['predicted']:{terms.format}}: actual over expected is {group['actual'] / group['predicted']:.2f}."
+    )
+    return sentences

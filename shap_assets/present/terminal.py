@@ -1,0 +1,97 @@
+"""Tables as text and as CSV."""
+
+import csv
+import io
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from shutil import which
+from typing import Any, TextIO
+
+from tabulate import tabulate
+
+from shap_assets import sql
+from shap_assets.store.releases import Releases
+
+SHOWN_ROWS = 500
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bytes):
+        return f"({len(value):,} bytes)"
+    if isinstance(value, float):
+        return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.0f}"
+    return "NULL" if value is None else re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", " ", str(value))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]], right: Iterable[int] = ()) -> str:
+    """Align numbers, and the columns in `right`, to the right."""
+    numeric = {*right, *(at for row in rows for at, value in enumerate(row) if type(value) in (int, float))}
+    align = ["right" if at in numeric else "left" for at in range(len(header))] if rows else None
+    return tabulate([list(map(_shown, row)) for row in rows], header, disable_numparse=True, colalign=align)
+
+
+def _inert(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(value, str) and re.match(r"[=+\-@\t\r']", value) and not re.fullmatch(r"[-+]?[\d.]+", value):
+        return "'" + value
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def write_csv(stream: TextIO, rows: Iterable[Sequence[Any]]) -> None:
+    csv.writer(stream, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+
+
+def csv_text(records: list[dict[str, Any]]) -> str:
+    write_csv(stream := io.StringIO(), [list(records[0]), *(list(record.values()) for record in records)])
+    return stream.getvalue()
+
+
+def run_query(db: sql.Connection, query: str, as_csv: bool) -> None:
+    with sql.user_sql("the query"):
+        result = db.execute(query)
+        header = [column[0] for column in result.description or []]
+        if as_csv:
+            write_csv(sys.stdout, [header])
+            while rows := result.fetchmany(10_000):
+                write_csv(sys.stdout, rows)
+            return
+        rows = result.fetchmany(SHOWN_ROWS + 1)
+    print(table(header, rows[:SHOWN_ROWS]))
+    if len(rows) > SHOWN_ROWS:
+        print(f"These are the first {SHOWN_ROWS} rows: --csv prints them all")
+    elif not rows and re.search(r"_for\s*\(", query):
+        print("No rows: a group under [peer_groups] min_policies is suppressed")
+
+
+def top_drivers(db: sql.Connection) -> str:
+    rows = db.execute(
+        "SELECT feature, importance_within, importance FROM importance WHERE peer_group = 'all' ORDER BY rank_within LIMIT 6"
+    ).fetchall()
+    shares = [(feature, f"{within or 0:.1%}", f"{overall or 0:.1%}") for feature, within, overall in rows]
+    return table(["Top drivers", "importance_within", "importance"], shares, right=(1, 2))
+
+
+def what_next(project_file: Path) -> str:
+    program = "shap-assets" if which("shap-assets") or not sys.argv[0].endswith("shap-assets") else sys.argv[0]
+    project = f"-p {shlex.quote(str(project_file))}"
+    return "\n".join(
+        [
+            "Try next:",
+            f"  {program} explain P-1042 {project}",
+            f"  {program} sql \"FROM importance_for(state = 'FL' AND year_built < 1980)\" {project}",
+            f"  {program} ui {project}",
+            f"  open {project_file.with_name('demo-report.html')} in a browser",
+        ]
+    )
+
+
+def list_releases(releases: Releases) -> str:
+    live, rows = releases.live(), []
+    for release in releases.history.releases():
+        name = release["release_id"]
+        status = "live" if name == live else "kept" if releases.file(name).exists() else "history only"
+        rows.append((name, f"{release['created_at']:%Y-%m-%d %H:%M}", release["n_policies"], release["n_excluded"], status))
+    return table(["release", "created (UTC)", "policies", "excluded", "status"], rows)

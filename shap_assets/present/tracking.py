@@ -1,0 +1,58 @@
+"""Log a release to MLflow."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from shap_assets import sql
+from shap_assets.errors import UserError
+from shap_assets.present.exports import json_files, require_group
+from shap_assets.project import Project
+
+_MODEL_FILES = {"xgboost": "model.json", "lightgbm": "model.txt", "catboost": "model.cbm"}
+
+
+def log_release(db: sql.Connection, project: Project, group: str, run_id: str | None = None, uri: str | None = None) -> str:
+    """Log the two JSON files, the model and its metrics, to a new run or to `run_id`. Returns the run's id."""
+    require_group(db, group)
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    try:
+        from mlflow import MlflowClient
+        from mlflow.exceptions import MlflowException
+    except ImportError:
+        raise UserError("this needs MLflow: install shap-assets with its [mlflow] extra") from None
+    uri = uri or project.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    try:
+        client = MlflowClient(uri or f"sqlite:///{project.folder / 'mlflow.db'}")
+        if run_id:
+            _log(client, client.get_run(run_id).info.run_id, db, group)
+            return run_id
+        name = project.mlflow.experiment or project.name
+        found = client.get_experiment_by_name(name)
+        artifacts = None if uri else (project.folder / "mlruns").as_uri()
+        experiment = found.experiment_id if found else client.create_experiment(name, artifacts)
+        run = client.create_run(experiment, run_name=sql.scalar(db, "SELECT release_id FROM release")).info.run_id
+        _log(client, run, db, group)
+        client.set_terminated(run)
+        return run
+    except MlflowException as error:
+        raise UserError(f"MLflow: {error.message}") from None
+
+
+def _log(client: Any, run: str, db: sql.Connection, group: str) -> None:
+    for name, content in json_files(db, group).items():
+        client.log_dict(run, content, name)
+    for name, value in db.execute(
+        """SELECT split || '_' || metric, value FROM model_metrics WHERE value IS NOT NULL
+        UNION ALL SELECT 'tariff_gain_retained', gain_retained FROM tariff_summary WHERE gain_retained IS NOT NULL"""
+    ).fetchall():
+        client.log_metric(run, name, value)
+    client.set_tag(run, "shap_assets.release_id", sql.scalar(db, "SELECT release_id FROM release"))
+    client.set_tag(run, "shap_assets.peer_group", group)
+    client.log_dict(run, {"features": sql.records(db, "FROM features")}, "model/features.json")
+    ((library, content),) = db.execute("SELECT format, content FROM model").fetchall()
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "model.ubj" if content.startswith(b"{L") else _MODEL_FILES[library])
+        file.write_bytes(content)
+        client.log_artifact(run, str(file), "model")
