@@ -162,6 +162,11 @@ class Project(Section):
     def state(self) -> Path:
         return self.folder / ".shap_assets" / self.name
 
+    @property
+    def monotone(self) -> list[int]:
+        """Each feature's direction, or 0."""
+        return [self.model.monotone.get(name, 0) for name in self.features.kinds]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         for problems in (_target_problems, _feature_problems, _model_problems, _other_problems):

@@ -5,12 +5,13 @@ is also thinned to a share q of its units. A weight then has variance 2/q − 1 
 the refits scatter more than the full fit does, by the square root of that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from shap_assets.model import training
+from shap_assets.model.additive import fit_additive, refit_additive
 from shap_assets.model.sample import Sample, draw
 from shap_assets.model.targets import Family
 
@@ -26,13 +27,22 @@ def scatter_ratio(n_rows: int) -> float:
     return float(np.sqrt(2 / _share(n_rows) - 1))
 
 
-def reweighted(sample: Sample, count: int) -> Iterator[Sample]:
+def reweighted(sample: Sample, count: int) -> Iterator[tuple[int, Sample]]:
     q = _share(len(sample))
     for number in range(count):
         uniform = draw(sample.unit, _FIRST_STREAM + number) / q
         kept = sample[uniform < 1]
-        yield replace(kept, weight=kept.weight * -np.log(uniform[uniform < 1]) / q)
+        yield number, replace(kept, weight=kept.weight * -np.log(uniform[uniform < 1]) / q)
 
 
-def refit(recipe: training.Recipe, family: Family, sample: Sample) -> bytes:
-    return bytes(training.fit(recipe, family, sample, threaded=False).save_raw())
+def refitter(recipe: training.Recipe, family: Family, sample: Sample, monotone: Sequence[int]) -> Callable[..., bytes]:
+    """Return the function that refits one of `reweighted`, here or on a worker."""
+    additive = fit_additive(family, sample, monotone) if recipe.curves else None
+    scatter = scatter_ratio(len(sample))
+
+    def refit(task: tuple[int, Sample]) -> bytes:
+        number, rows = task
+        curves = additive and refit_additive(additive, family, rows, monotone, scatter, seed=number)
+        return bytes(training.fit(recipe, family, rows, curves, threaded=False).save_raw())
+
+    return refit

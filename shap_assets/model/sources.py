@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from shap_assets.errors import UserError
 from shap_assets.model import training
+from shap_assets.model.additive import fit_additive
 from shap_assets.model.features import Feature
 from shap_assets.model.pricing import PricingModel, load_native
 from shap_assets.model.sample import Sample
@@ -26,18 +28,18 @@ def train(project: Project, features: list[Feature], sample: Sample) -> PricingM
     settings, family = project.model, FAMILIES[project.target.kind]
     if len(sample) < 2 or not sample.actual.any():
         raise UserError(f"the {len(sample)} training rows have nothing to learn from: add policies, or ones with claims")
-    monotone = [settings.monotone.get(feature.name, 0) for feature in features]
+    monotone = project.monotone
     if settings.rounds:
         params = training.common_params(family, sample, monotone) | settings.params
         _check_params(params, sample, project)
-        recipe = [training.Stage(params, settings.rounds)]
+        recipe = training.Recipe(params, settings.rounds)
     else:
         recipe = training.tune(family, sample, monotone)
-    booster = training.fit(recipe, family, sample)
+    additive = fit_additive(family, sample, monotone) if recipe.curves else None
+    booster = training.fit(recipe, family, sample, additive)
     if not any(re.search(r"[\[\]<]", feature.name) for feature in features):  # XGBoost refuses these
         booster.feature_names = [feature.name for feature in features]
-    stages = [stage._asdict() for stage in recipe]
-    return PricingModel("xgboost", bytes(booster.save_raw("json")), {"stages": stages}, features)
+    return PricingModel("xgboost", bytes(booster.save_raw("json")), asdict(recipe), features)
 
 
 def _check_params(params: dict[str, Any], sample: Sample, project: Project) -> None:
@@ -46,7 +48,7 @@ def _check_params(params: dict[str, Any], sample: Sample, project: Project) -> N
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", r"(?s).*are not used")
-            training.fit([training.Stage(params | {"validate_parameters": True}, 1)], FAMILIES[project.target.kind], few)
+            training.fit(training.Recipe(params | {"validate_parameters": True}, 1), FAMILIES[project.target.kind], few)
     except (ValueError, UserWarning) as error:
         raise UserError(f"[model] params: {_cause(error)}") from None
 

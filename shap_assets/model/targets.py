@@ -37,6 +37,14 @@ class Family:
             return 2 * (eta - np.log(y) + y / mu - 1)
         return 2 * (y ** (2 - p) / (1 - p) / (2 - p) - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p))
 
+    def score(self, label: np.ndarray, eta: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's gradient of the log likelihood at the log prediction `eta`, and its expected information."""
+        if self.power is None:
+            return weight * (label - eta), weight
+        mu = np.exp(eta)
+        information = weight * mu ** (2 - self.power)
+        return information * (label / mu - 1), information
+
     def curvature(self, log_predicted: np.ndarray | float) -> np.ndarray:
         """The expected second derivative of half the deviance: how much a row tells the model."""
         return np.exp(np.asarray(log_predicted, np.float64) * (0 if self.power is None else 2 - self.power))

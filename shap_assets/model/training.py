@@ -1,37 +1,34 @@
-"""Fit an XGBoost model with no tuning from the user.
+"""Fit an XGBoost model, by default with no tuning from the user.
 
-Two recipes compete on validation folds. The first fits single-split trees until each feature's
-own effect has converged, and only then lets deeper trees add interactions: deep trees alone
-leave effects shrunken and mixed between correlated features. The second is deep trees alone.
+Two recipes compete on validation folds: additive curves followed by trees for whatever
+interactions remain, and trees alone.
 """
 
-import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xgboost as xgb
 
+from shap_assets.model.additive import Additive, fit_additive
 from shap_assets.model.sample import Sample, draw
 from shap_assets.model.targets import Family
-from shap_assets.treeshap import Explainer
+from shap_assets.model.trees import recounted, with_curves
 
 FOLDS = 5
 VALIDATION_ROWS = 40_000  # folds are added until they hold out this many rows
 TUNING_ROWS = 600_000
-PATIENCE = 30
-MAX_ADDITIVE_ROUNDS, MAX_DEEP_ROUNDS = 400, 1000
-OVERRUN = 3  # early stopping leaves additive effects shrunken; this many times the rounds does not
-LEAF_ROWS, RIDGE_ROWS = 100, 200  # restraint on deep trees, in rows of average weight
+PATIENCE, STEP, MAX_ROUNDS = 30, 5, 1000
+LEAF_ROWS, RIDGE_ROWS = 100, 200  # restraint on the trees, in rows of average weight
 THREADED_ROWS = 50_000  # below this, threads cost more than they save
 
 
-class Stage(NamedTuple):
+@dataclass(frozen=True)
+class Recipe:
     params: dict[str, Any]
     rounds: int
-
-
-Recipe = list[Stage]
+    curves: bool = False  # whether additive curves come first
 
 
 def common_params(family: Family, sample: Sample, monotone: Sequence[int]) -> dict[str, Any]:
@@ -42,107 +39,87 @@ def common_params(family: Family, sample: Sample, monotone: Sequence[int]) -> di
     return params
 
 
-def fit(recipe: Recipe, family: Family, sample: Sample, threaded: bool = True) -> xgb.Booster:
-    """Train the stages in one booster, and make its covers the sample's weights."""
-    data = sample.matrix(family, max_bin=recipe[0].params.get("max_bin", 256))
-    booster = _booster(recipe[0].params, [data], threaded)
-    for stage in recipe:
-        booster.set_param(stage.params)
-        for _ in range(stage.rounds):
-            booster.update(data, booster.num_boosted_rounds())
+def _booster(params: dict[str, Any], data: Sequence[xgb.DMatrix], threaded: bool = True) -> xgb.Booster:
+    return xgb.Booster({"nthread": 0 if threaded and data[0].num_row() > THREADED_ROWS else 1, **params}, data)
+
+
+def fit(recipe: Recipe, family: Family, sample: Sample, additive: Additive | None = None, threaded: bool = True) -> xgb.Booster:
+    """Grow trees on top of `additive`, and return both as one booster whose covers are weights."""
+    data = sample.matrix(family, max_bin=recipe.params.get("max_bin", 256))
+    if additive:
+        data.set_base_margin(additive.predict(sample.X))
+    booster = _booster(recipe.params, [data], threaded)
+    for number in range(max(recipe.rounds, 1)):  # a booster with no tree cannot be saved
+        booster.update(data, number)
+    booster = xgb.Booster(model_file=booster.save_raw())
     del data
-    sampled = any(stage.params.get("subsample", 1) < 1 for stage in recipe)
-    if family.power is None and not sampled:  # the hessian of squared error is the weight already
-        return xgb.Booster(model_file=booster.save_raw())
-    return _recount(booster, sample)
+    if additive:
+        base = recipe.params["base_score"]
+        booster = with_curves(booster, additive, base if family.power is None else np.log(base), recipe.rounds)
+    elif family.power is None and recipe.params.get("subsample", 1) == 1:
+        return booster  # the hessian of squared error is the weight already
+    return recounted(booster, sample)
 
 
-def _recount(booster: xgb.Booster, sample: Sample) -> xgb.Booster:
-    """Replace hessian sums by weights, so that SHAP's baseline is the weighted mean log prediction."""
-    (engine,) = Explainer(booster).engines
-    covers = engine.covers(list(sample.X.T), sample.weight)
-    saved = json.loads(booster.save_raw("json"))
-    outer = saved["learner"]["gradient_booster"]
-    trees = outer.get("gbtree", outer)["model"]["trees"]
-    for tree, cover in zip(trees, np.split(covers, engine.forest.roots[1:]), strict=True):
-        tree["sum_hessian"] = cover.tolist()
-    return xgb.Booster(model_file=bytearray(json.dumps(saved), "utf-8"))
+class _Fold:
+    def __init__(self, family: Family, fitted: Sample, held: Sample, monotone: Sequence[int]) -> None:
+        self.family, self.held = family, held
+        self.data = [data := fitted.matrix(family), held.matrix(family, like=data)]
+        additive, constant = fit_additive(family, fitted, monotone), family.constant(fitted.actual, fitted.weight)
+        self.starts = {
+            True: [additive.predict(part.X) for part in (fitted, held)],
+            False: [np.full(len(part), constant) for part in (fitted, held)],
+        }
+
+    def start(self, params: dict[str, Any], curves: bool) -> np.ndarray:
+        for data, margin in zip(self.data, self.starts[curves], strict=True):
+            data.set_base_margin(margin)
+        self.booster = _booster(params, self.data)
+        return self._losses(self.starts[curves][1])
+
+    def grow(self) -> np.ndarray:
+        for _ in range(STEP):
+            self.booster.update(self.data[0], self.booster.num_boosted_rounds())
+        return self._losses(self.booster.predict(self.data[1], output_margin=True))
+
+    def _losses(self, log_predicted: np.ndarray) -> np.ndarray:
+        return self.held.weight * self.family.deviance(self.held.actual, log_predicted)
 
 
-class _Trial:
-    """Boosters that grow in step, one a validation fold."""
+def _search(folds: list[_Fold], params: dict[str, Any], curves: bool) -> tuple[int, np.ndarray]:
+    """Grow trees until the validation loss stops falling. Return the best rounds, and each row's loss."""
+    first = least = np.concatenate([fold.start(params, curves) for fold in folds])
+    best = grown = 0
+    while grown < min(MAX_ROUNDS, best + PATIENCE):
+        grown += STEP
+        if (losses := np.concatenate([fold.grow() for fold in folds])).sum() < least.sum():
+            best, least = grown, losses
+    return (best, least) if _better(least, first) else (0, first)
 
-    def __init__(self, family: Family, folds: list[tuple[xgb.DMatrix, xgb.DMatrix, Sample]]) -> None:
-        self.family, self.folds = family, folds
-        self.boosters: list[xgb.Booster] = []
 
-    def grow(self, params: dict[str, Any], rounds: int) -> None:
-        self.boosters = self.boosters or [_booster(params, fold[:2]) for fold in self.folds]
-        for booster, (fitted, _, _) in zip(self.boosters, self.folds, strict=True):
-            booster.set_param(params)
-        self._step(rounds)
-
-    def _step(self, rounds: int) -> None:
-        for booster, (fitted, _, _) in zip(self.boosters, self.folds, strict=True):
-            for _ in range(rounds):
-                booster.update(fitted, booster.num_boosted_rounds())
-
-    def losses(self) -> np.ndarray:
-        """The weighted deviance of each validation row."""
-        return np.concatenate(
-            [
-                held.weight * self.family.deviance(held.actual, booster.predict(data, output_margin=True))
-                for booster, (_, data, held) in zip(self.boosters, self.folds, strict=True)
-            ]
-        )
-
-    def search(self, params: dict[str, Any], most: int, step: int = 5) -> tuple[int, np.ndarray, int]:
-        """Grow until the loss stops falling. Return the best rounds, their losses and the rounds grown."""
-        best = grown = 0 if self.boosters else 1  # an empty booster cannot predict
-        self.grow(params, grown)
-        least = self.losses()
-        while grown < min(most, best + PATIENCE):
-            rounds = 1 if grown < 2 * step else step
-            self._step(rounds)
-            grown += rounds
-            if (losses := self.losses()).sum() < least.sum():
-                best, least = grown, losses
-        return best, least, grown
+def _better(losses: np.ndarray, others: np.ndarray) -> bool:
+    """By more than a standard error."""
+    gain = others - losses
+    return bool(gain.sum() > gain.std() * np.sqrt(len(gain)))
 
 
 def tune(family: Family, sample: Sample, monotone: Sequence[int]) -> Recipe:
     """Choose the recipe and its rounds, on folds that keep each unit whole."""
-    common = common_params(family, sample, monotone)
     row = float(sample.weight.mean() * family.curvature(family.constant(sample.actual, sample.weight)))
-    additive = {**common, "max_depth": 1, "eta": 0.5, "min_child_weight": 5 * row, "lambda": 5 * row}
-    deep = {**common, "max_depth": 6, "eta": 0.1, "min_child_weight": LEAF_ROWS * row, "lambda": RIDGE_ROWS * row}
-
+    params = common_params(family, sample, monotone)
+    params |= {"max_depth": 6, "eta": 0.1, "min_child_weight": LEAF_ROWS * row, "lambda": RIDGE_ROWS * row}
     if len(sample) > TUNING_ROWS:
         sample = sample[draw(sample.unit, 0) < TUNING_ROWS / len(sample)]
-    fold_of, folds, held_rows = (draw(sample.unit, 1) * FOLDS).astype(int), [], 0
-    for fold in range(FOLDS):
-        held = fold_of == fold
-        if held_rows < VALIDATION_ROWS and held.any() and sample.actual[~held].any():
-            fitted = sample[~held].matrix(family)
-            folds.append((fitted, sample[held].matrix(family, like=fitted), sample[held]))
-            held_rows += held.sum()
-
+    fold_of = (draw(sample.unit, 1) * FOLDS).astype(int)
+    folds: list[_Fold] = []
+    for held in (fold_of == fold for fold in range(FOLDS)):
+        if sum(len(fold.held) for fold in folds) < VALIDATION_ROWS and held.any() and sample.actual[~held].any():
+            folds.append(_Fold(family, sample[~held], sample[held], monotone))
     if not folds:
-        return [Stage(additive, 1)]
+        return Recipe(params, 0, curves=True)
 
-    trial = _Trial(family, folds)
-    rounds, _, grown = trial.search(additive, MAX_ADDITIVE_ROUNDS)
-    rounds = max(OVERRUN * rounds, 1)
-    if grown > rounds:
-        trial, grown = _Trial(family, folds), 0
-    trial.grow(additive, rounds - grown)
-    more, staged_losses, _ = trial.search(deep, MAX_DEEP_ROUNDS)
-    alone, deep_losses, _ = _Trial(family, folds).search(deep, MAX_DEEP_ROUNDS)
-    gain = staged_losses - deep_losses
-    if gain.sum() > gain.std() * np.sqrt(len(gain)):  # by more than a standard error
-        return [Stage(deep, alone)]
-    return [Stage(additive, rounds), Stage(deep, more)]
-
-
-def _booster(params: dict[str, Any], data: Sequence[xgb.DMatrix], threaded: bool = True) -> xgb.Booster:
-    return xgb.Booster({"nthread": 0 if threaded and data[0].num_row() > THREADED_ROWS else 1, **params}, data)
+    after_curves, losses = _search(folds, params, curves=True)
+    alone, losses_alone = _search(folds, params, curves=False)
+    if alone and _better(losses_alone, losses):
+        return Recipe(params, alone)
+    return Recipe(params, after_curves, curves=True)

@@ -19,7 +19,7 @@ from shap_assets.model.metrics import Scored
 from shap_assets.model.pricing import PricingModel
 from shap_assets.model.sample import Sample
 from shap_assets.model.targets import FAMILIES, Family
-from shap_assets.model.training import Stage
+from shap_assets.model.training import Recipe
 from shap_assets.pipeline.compute import run_all
 from shap_assets.pipeline.portfolio import OUTCOME_COLUMNS, Portfolio
 from shap_assets.store.files import atomic
@@ -137,9 +137,10 @@ class Modelling(Portfolio):
 
         def make(folder: Path) -> dict[str, Any]:
             if count:
-                task = partial(refits.refit, [Stage(**stage) for stage in self.model.params["stages"]], self.family)
-                samples = refits.reweighted(self._training_sample(self.model.features), count)
+                sample = self._training_sample(self.model.features)
                 with self.timed(f"Refitted it {count} times, for intervals"):
+                    task = refits.refitter(Recipe(**self.model.params), self.family, sample, self.project.monotone)
+                    samples = refits.reweighted(sample, count)
                     contents = run_all(self.project.compute.scheduler, task, samples, threads=os.cpu_count() or 1)
                 for number, content in enumerate(contents):
                     (folder / f"{number}.ubj").write_bytes(content)
