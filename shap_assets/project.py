@@ -1,5 +1,6 @@
 """The project file, validated."""
 
+import codecs
 import difflib
 import os
 import tomllib
@@ -81,7 +82,9 @@ class Features(Section):
 
 
 class PeerGroups(Section):
-    by: Annotated[list[Names], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
+    by: Annotated[
+        list[Names], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+    ] = []
     named: dict[str, str] = {}
     min_policies: int = Field(30, ge=1)
     min_level_policies: int = Field(10, ge=1)
@@ -234,13 +237,20 @@ def _other_problems(project: Project) -> Iterator[str]:
     if project.relativities.refits in (1, 2):
         yield "[relativities] refits must be 0, for no intervals, or at least 3"
     for name in project.peer_groups.named:
-        if name in ("all", "holdout") or not name.replace("_", "").replace("-", "").replace(" ", "").isalnum():
+        if (
+            name in ("all", "holdout")
+            or not name.replace("_", "").replace("-", "").replace(" ", "").isalnum()
+        ):
             yield (
                 f"[peer_groups.named] cannot use the name {name!r}: use letters, digits, spaces, - and _, "
                 "and neither all nor holdout"
             )
     if [] in project.peer_groups.by:
         yield "[peer_groups] by has an empty list: remove it"
+    try:
+        codecs.lookup(project.data.encoding or "utf-8")
+    except LookupError:
+        yield f'[data] encoding {project.data.encoding!r} is unknown: use a name such as "cp1250"'
     try:
         ZoneInfo(project.timezone)
     except (KeyError, ValueError, OSError):

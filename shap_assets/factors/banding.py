@@ -20,7 +20,9 @@ def roundest(low: float, high: float) -> float:
     return low
 
 
-def choose_edges(x: np.ndarray, phi: np.ndarray, weight: np.ndarray, most: int, least_gain: float) -> list[float]:
+def choose_edges(
+    x: np.ndarray, phi: np.ndarray, weight: np.ndarray, most: int, least_gain: float
+) -> list[float]:
     """Fit the best step function of at most `most` bands to φ, by dynamic programming over round edges.
 
     Each further band must cut the weighted sum of squares by `least_gain`.
@@ -32,7 +34,9 @@ def choose_edges(x: np.ndarray, phi: np.ndarray, weight: np.ndarray, most: int, 
     points = np.unique(np.quantile(x, [0, *CANDIDATES, 1], method="lower")).tolist()
     edges = np.array([roundest(low, high) for low, high in pairwise(points)])
     cell = np.searchsorted(edges, x)
-    count, mass, moment = (np.append(0, np.cumsum(np.bincount(cell, y))) for y in (None, weight, weight * phi))
+    count, mass, moment = (
+        np.append(0, np.cumsum(np.bincount(cell, y))) for y in (None, weight, weight * phi)
+    )
 
     # explained[i, j]: the sum of squares that one band over cells i..j-1 accounts for.
     allowed = count[None, :] - count[:, None] >= max(1, LEAST_SHARE * len(x))

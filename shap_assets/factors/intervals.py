@@ -26,7 +26,9 @@ def log_half_widths(
     """
     db.register("__cells", cells.append_column("cell", pa.array(np.arange(len(cells), dtype=np.int32))))
     samples = [
-        db.sql(sql.render("factors/sql/interval_sample.sql", levels=formulas.levels[f.name], rows=LEVEL_ROWS)).to_arrow_table()
+        db.sql(
+            sql.render("factors/sql/interval_sample.sql", levels=formulas.levels[f.name], rows=LEVEL_ROWS)
+        ).to_arrow_table()
         for f in formulas.features
     ]
     rows = np.flatnonzero(np.bincount(np.concatenate([sample["__row"].to_numpy() for sample in samples])))
@@ -34,7 +36,10 @@ def log_half_widths(
         return np.full(len(cells), np.nan)
     weights = [
         sparse.csr_array(
-            (sample["__weight"].to_numpy(), (sample["cell"].to_numpy(), np.searchsorted(rows, sample["__row"]))),
+            (
+                sample["__weight"].to_numpy(),
+                (sample["cell"].to_numpy(), np.searchsorted(rows, sample["__row"])),
+            ),
             shape=(len(cells), len(rows)),
         )
         for sample in samples
@@ -52,5 +57,7 @@ def log_half_widths(
 def with_intervals(cells: pa.Table, half_widths: np.ndarray) -> pa.Table:
     relativity, at = cells["relativity"].to_numpy(), cells.column_names.index("relativity_mean_one")
     for name, sign in (("ci_high", 1), ("ci_low", -1)):
-        cells = cells.add_column(at, name, pa.array(relativity * np.exp(sign * half_widths), from_pandas=True))
+        cells = cells.add_column(
+            at, name, pa.array(relativity * np.exp(sign * half_widths), from_pandas=True)
+        )
     return cells

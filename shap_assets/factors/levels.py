@@ -60,7 +60,9 @@ class Levels:
         name = sql.ident(self.feature)
         if self.edges is None:
             return name
-        cases = "".join(f" WHEN {name} <= {sql.literal(edge)} THEN {at}" for at, edge in enumerate(self.edges, 1))
+        cases = "".join(
+            f" WHEN {name} <= {sql.literal(edge)} THEN {at}" for at, edge in enumerate(self.edges, 1)
+        )
         return f"CASE WHEN {name} IS NULL THEN NULL{cases} ELSE {len(self.edges) + 1} END"
 
     def label_sql(self, key: str) -> str:
@@ -70,7 +72,9 @@ class Levels:
 
 def _natural(label: str) -> tuple[list[Any], str]:
     """Sort B2 before B10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", label.casefold()))], label
+    return [
+        int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", label.casefold()))
+    ], label
 
 
 def _spelt(numbers: list[float]) -> list[str]:
@@ -121,5 +125,12 @@ def level_table(levels: list[Levels], bases: list[int]) -> pa.Table:
         for own, base in zip(levels, bases, strict=True)
         for at, label in enumerate(own.labels)
     ]
-    types = {"feature": "string", "level": "string", "level_order": "int32", "band_low": "double", "band_high": "double", "is_base": "bool"}
+    types = {
+        "feature": "string",
+        "level": "string",
+        "level_order": "int32",
+        "band_low": "double",
+        "band_high": "double",
+        "is_base": "bool",
+    }
     return pa.table(dict(zip(types, zip(*rows, strict=True), strict=True)), pa.schema(types.items()))

@@ -62,7 +62,9 @@ class Factor:
         return described
 
 
-def fit_tariff(project: Project, features: list[Feature], levels: dict[str, Levels], rows: pa.Table) -> list[Factor]:
+def fit_tariff(
+    project: Project, features: list[Feature], levels: dict[str, Levels], rows: pa.Table
+) -> list[Factor]:
     """Fit the tables to training rows. `levels` supplies the categories."""
     target = rows["__log_predicted"].to_numpy()
     weight = rows["__weight"].to_numpy() * FAMILIES[project.target.kind].curvature(target)
@@ -74,16 +76,23 @@ def fit_tariff(project: Project, features: list[Feature], levels: dict[str, Leve
     for feature in features:
         phi, own = rows[feature.shap].to_numpy().astype(np.float64), levels[feature.name]
         if feature.kind == "numeric":
-            most, edges = project.tariff.max_bands, sorted(set(project.relativities.bands.get(feature.name, [])))
+            most, edges = (
+                project.tariff.max_bands,
+                sorted(set(project.relativities.bands.get(feature.name, []))),
+            )
             if not 0 < len(edges) < most:
-                edges = choose_edges(rows[feature.name].to_numpy(), phi, weight, most, LEAST_BAND_GAIN * variation)
+                edges = choose_edges(
+                    rows[feature.name].to_numpy(), phi, weight, most, LEAST_BAND_GAIN * variation
+                )
             own = Levels.of_bands(feature.name, edges)
         factors.append(Factor.flat(own))
         sizes.append(weight @ phi**2)
     index = {factor.axes[0].feature: factor.axes[0].index(rows[factor.axes[0].feature]) for factor in factors}
 
     strongest = [factors[at].axes[0] for at in sorted(np.argsort(sizes)[::-1][:PAIRED_FEATURES])]
-    candidates = [Factor.flat(a, b) for a, b in combinations(strongest, 2) if len(a.labels) * len(b.labels) <= MAX_CELLS]
+    candidates = [
+        Factor.flat(a, b) for a, b in combinations(strongest, 2) if len(a.labels) * len(b.labels) <= MAX_CELLS
+    ]
     residual = _solve(factors, index, target, weight, project.model.monotone)
     for _ in range(min(project.tariff.two_way_tables, len(candidates))):
         weighted = weight * residual
@@ -96,7 +105,9 @@ def fit_tariff(project: Project, features: list[Feature], levels: dict[str, Leve
 
 
 def _gain(cells: np.ndarray, weighted_residual: np.ndarray, weight: np.ndarray) -> float:
-    return float((np.bincount(cells, weighted_residual) ** 2 / (np.bincount(cells, weight) + CREDIBILITY_ROWS)).sum())
+    return float(
+        (np.bincount(cells, weighted_residual) ** 2 / (np.bincount(cells, weight) + CREDIBILITY_ROWS)).sum()
+    )
 
 
 def _solve(
@@ -107,9 +118,15 @@ def _solve(
     Each table is kept at a weighted mean of 0, so that a factor of 1 means average.
     """
     starts = np.cumsum([0, *(len(factor.log_values) for factor in factors)])
-    columns = np.stack([start + factor.cells(index) for start, factor in zip(starts, factors, strict=False)], axis=1)
+    columns = np.stack(
+        [start + factor.cells(index) for start, factor in zip(starts, factors, strict=False)], axis=1
+    )
     design = sparse.csr_array(
-        (np.repeat(np.sqrt(weight), len(factors)), columns.ravel(), np.arange(len(target) + 1) * len(factors)),
+        (
+            np.repeat(np.sqrt(weight), len(factors)),
+            columns.ravel(),
+            np.arange(len(target) + 1) * len(factors),
+        ),
         shape=(len(target), starts[-1]),
     )
     gram, moment = (design.T @ design).tocsr(), design.T @ (np.sqrt(weight) * target)
@@ -120,7 +137,9 @@ def _solve(
             credible = mass[own] + CREDIBILITY_ROWS
             values = (moment[own] - block @ beta + mass[own] * beta[own]) / credible
             if len(factor.axes) == 1 and (direction := monotone.get(factor.name)):
-                values[:-1] = isotonic_regression(values[:-1], weights=credible[:-1], increasing=direction > 0).x
+                values[:-1] = isotonic_regression(
+                    values[:-1], weights=credible[:-1], increasing=direction > 0
+                ).x
             centre = np.average(values, weights=mass[own])
             factor.log_values = beta[own] = values - centre * ((mass[own] > 0) | (factor.name in monotone))
     return target - design @ beta / np.sqrt(weight)

@@ -41,7 +41,9 @@ class Additive:
     dispersion: float = 1.0
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.constant + sum(curve.effect[curve.bins(x)] for curve, x in zip(self.curves, X.T, strict=True))
+        return self.constant + sum(
+            curve.effect[curve.bins(x)] for curve, x in zip(self.curves, X.T, strict=True)
+        )
 
 
 def _flat_curve(x: np.ndarray, categorical: bool) -> Curve:
@@ -56,7 +58,9 @@ def _flat_curve(x: np.ndarray, categorical: bool) -> Curve:
 
 def fit_additive(family: Family, sample: Sample, monotone: Sequence[int]) -> Additive:
     """Choose each feature's bins and prior, and fit its curve."""
-    curves = [_flat_curve(x, categorical) for x, categorical in zip(sample.X.T, sample.categorical, strict=True)]
+    curves = [
+        _flat_curve(x, categorical) for x, categorical in zip(sample.X.T, sample.categorical, strict=True)
+    ]
     model = Additive(family.constant(sample.actual, sample.weight), curves)
     _backfit(model, family, sample, monotone, [np.zeros_like(curve.effect) for curve in curves], PRIOR_SWEEPS)
     return model
@@ -86,7 +90,9 @@ def _backfit(
     label, eta = family.label(sample.actual), model.predict(sample.X)
     for sweep in range(MAX_SWEEPS):
         largest = 0.0
-        for curve, stored, x, centre, direction in zip(model.curves, binned, sample.X.T, centres, monotone, strict=True):
+        for curve, stored, x, centre, direction in zip(
+            model.curves, binned, sample.X.T, centres, monotone, strict=True
+        ):
             bins, n = stored.astype(np.intp), len(curve.effect)
             score, information = family.score(label, eta, sample.weight)
             if sweep in prior_sweeps:
@@ -94,12 +100,18 @@ def _backfit(
             precision = np.bincount(bins, information, n) / model.dispersion
             evidence = precision * (curve.effect - centre) + np.bincount(bins, score, n) / model.dispersion
             if sweep in prior_sweeps:
-                values = None if curve.edges is None else (np.bincount(bins, x, n) / np.bincount(bins, None, n).clip(1))[:-1]
+                values = (
+                    None
+                    if curve.edges is None
+                    else (np.bincount(bins, x, n) / np.bincount(bins, None, n).clip(1))[:-1]
+                )
                 curve.prior = choose_prior(precision, evidence, values)
             assert curve.prior is not None
             effect = centre + curve.prior.posterior(precision, evidence)
             if direction:
-                effect[:-1] = isotonic_regression(effect[:-1], weights=precision[:-1] + 1e-9, increasing=direction > 0).x
+                effect[:-1] = isotonic_regression(
+                    effect[:-1], weights=precision[:-1] + 1e-9, increasing=direction > 0
+                ).x
             step = effect - curve.effect
             if family.power is not None:  # far from the answer, a full step overshoots
                 step /= max(1, np.abs(step).max())

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 SIZES = np.geomspace(1e-4, 30, 60)  # prior standard deviations to try, in log space
-SLACK = 0.5  # of sizes this close in log likelihood, the largest is taken: it shrinks least
+SLACK = 1.0  # of sizes this close in log likelihood, the largest is taken: it shrinks least
 MISSING_SIZE, CONSTANT_SIZE = 0.3, 30.0
 SHAPES = [("rank", None), *((axis, bend) for axis in ("value", "log", "rank") for bend in (0.3, 3.0))]
 

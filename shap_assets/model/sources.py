@@ -27,7 +27,9 @@ _SIGNATURES = {b"{": "xgboost", b"tree": "lightgbm", b"CBM1": "catboost"}
 def train(project: Project, features: list[Feature], sample: Sample) -> PricingModel:
     settings, family = project.model, FAMILIES[project.target.kind]
     if len(sample) < 2 or not sample.actual.any():
-        raise UserError(f"the {len(sample)} training rows have nothing to learn from: add policies, or ones with claims")
+        raise UserError(
+            f"the {len(sample)} training rows have nothing to learn from: add policies, or ones with claims"
+        )
     monotone = project.monotone
     if settings.rounds:
         params = training.common_params(family, sample, monotone) | settings.params
@@ -45,12 +47,15 @@ def train(project: Project, features: list[Feature], sample: Sample) -> PricingM
 def _check_params(params: dict[str, Any], sample: Sample, project: Project) -> None:
     """Fit one tree on a few rows, since XGBoost only warns of a misspelt parameter."""
     few = sample[np.arange(min(len(sample), 100))]
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", r"(?s).*are not used")
-            training.fit(training.Recipe(params | {"validate_parameters": True}, 1), FAMILIES[project.target.kind], few)
-    except (ValueError, UserWarning) as error:
-        raise UserError(f"[model] params: {_cause(error)}") from None
+    recipe = training.Recipe(params | {"validate_parameters": True}, 1)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            training.fit(recipe, FAMILIES[project.target.kind], few)
+        except ValueError as error:
+            raise UserError(f"[model] params: {_cause(error)}") from None
+    for warning in caught:
+        if unused := re.search(r"{(.*)} are not used", str(warning.message)):
+            raise UserError(f"[model] params: XGBoost has no use for {unused[1].strip()}")
 
 
 def _cause(error: Exception) -> str:
@@ -81,7 +86,9 @@ def adopt(project: Project, content: bytes, column: Callable[[str], pa.ChunkedAr
             f"{project.target.kind.replace('_', ' ')}: it needs a log link (Poisson, Gamma or Tweedie)"
         )
     if not model.inputs.named:
-        raise UserError(f"{place} does not name its features: train it on a DataFrame, or set the names and save it")
+        raise UserError(
+            f"{place} does not name its features: train it on a DataFrame, or set the names and save it"
+        )
     kinds = project.features.kinds
     names = list(kinds)
     try:
@@ -89,7 +96,9 @@ def adopt(project: Project, content: bytes, column: Callable[[str], pa.ChunkedAr
     except ValueError:
         ordered = []
     if len(ordered) != len(names):
-        raise UserError(f"{place} has the features {model.inputs.names}, but [features] lists {names}: make them match")
+        raise UserError(
+            f"{place} has the features {model.inputs.names}, but [features] lists {names}: make them match"
+        )
 
     features = []
     for position, name in enumerate(ordered):
@@ -118,7 +127,11 @@ def _categories(model: TreeModel, position: int, name: str, column: pa.ChunkedAr
     ]
     folded = {label.casefold() for label in labels}
     if len(folded) < len(labels):
-        raise UserError(f"{place} has categories of {name!r} that differ only in case or spacing: merge them and retrain")
+        raise UserError(
+            f"{place} has categories of {name!r} that differ only in case or spacing: merge them and retrain"
+        )
     if found and not folded & {label.casefold() for label in found}:
-        raise UserError(f"{place} knows {name!r} as {labels[:5]}, but the data has {found[:5]}: use the same labels")
+        raise UserError(
+            f"{place} knows {name!r} as {labels[:5]}, but the data has {found[:5]}: use the same labels"
+        )
     return labels

@@ -34,7 +34,11 @@ def _tree(curve: Curve, feature: int, n_features: int, shift: float) -> dict[str
             left.append(-1)
             numbers.append(float(curve.effect[span[0]] + shift))
             continue
-        halves = (span[missing:], span[:missing]) if node == 0 else (span[: len(span) // 2], span[len(span) // 2 :])
+        halves = (
+            (span[missing:], span[:missing])
+            if node == 0
+            else (span[: len(span) // 2], span[len(span) // 2 :])
+        )
         left.append(len(spans))
         spans += halves
         parents += [node, node]
@@ -45,7 +49,12 @@ def _tree(curve: Curve, feature: int, n_features: int, shift: float) -> dict[str
             numbers.append(float(curve.edges[halves[1][0] - 1]) if node else _BELOW_EVERYTHING)
     n, sizes = len(spans), [len(codes) for codes in sets.values()]
     return {
-        "tree_param": {"num_deleted": "0", "num_feature": str(n_features), "num_nodes": str(n), "size_leaf_vector": "1"},
+        "tree_param": {
+            "num_deleted": "0",
+            "num_feature": str(n_features),
+            "num_nodes": str(n),
+            "size_leaf_vector": "1",
+        },
         "parents": parents,
         "left_children": left,
         "right_children": [child + (child > 0) for child in left],

@@ -34,7 +34,9 @@ class Build(Modelling):
 
         def make(_: Path) -> dict[str, Any]:
             book, holdout = self.scored()
-            splits = {name: book[rows] for name, rows in (("train", ~holdout), ("holdout", holdout)) if rows.any()}
+            splits = {
+                name: book[rows] for name, rows in (("train", ~holdout), ("holdout", holdout)) if rows.any()
+            }
             held = splits.get("holdout")
             with self.connect() as db:
                 step = -(-len(holdout) // REFERENCE_ROWS)
@@ -43,8 +45,18 @@ class Build(Modelling):
             return {
                 "metrics": {name: split.metrics() for name, split in splits.items()},
                 "lift": held.lift() if held else [],
-                "holdout": held and {"gain": held.gain, "error": held.gain_error, "constant": held.mean(held.constant_losses)},
-                "balance": float(np.exp(book.family.constant(book.actual, book.weight) - book.family.constant(np.exp(book.log_predicted), book.weight))),
+                "holdout": held
+                and {
+                    "gain": held.gain,
+                    "error": held.gain_error,
+                    "constant": held.mean(held.constant_losses),
+                },
+                "balance": float(
+                    np.exp(
+                        book.family.constant(book.actual, book.weight)
+                        - book.family.constant(np.exp(book.log_predicted), book.weight)
+                    )
+                ),
                 "shap_difference": float(np.abs(ours - self.model.reference_shap(sample)).max()),
                 "unseen": {
                     f.name: int(np.isnan(f.numbers(self.column(f.name).drop_null())).sum())
@@ -96,7 +108,9 @@ class Build(Modelling):
                 return result
             half_widths = np.full(len(result), np.nan)
             if (refits := self.refitted.facts)["count"]:
-                half_widths = log_half_widths(db, self.formulas, result, self.explain_refits, refits["scatter_ratio"])
+                half_widths = log_half_widths(
+                    db, self.formulas, result, self.explain_refits, refits["scatter_ratio"]
+                )
             return with_intervals(result, half_widths)
 
 

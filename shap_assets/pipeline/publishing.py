@@ -69,7 +69,9 @@ def publish(build: Build) -> str:
 
 
 def _row(**values: Any) -> pa.Table:
-    return pa.table({name: pa.array([value], _NUMBER if value is None else None) for name, value in values.items()})
+    return pa.table(
+        {name: pa.array([value], _NUMBER if value is None else None) for name, value in values.items()}
+    )
 
 
 def _rows(rows: list[dict[str, Any]], **types: Any) -> pa.Table:
@@ -93,8 +95,22 @@ def _model_tables(build: Build) -> dict[str, pa.Table]:
     return {
         "model": _row(format=model.format, content=model.content, params=json.dumps(model.params)),
         "model_metrics": _rows(metrics, split=_TEXT, metric=_TEXT, value=_NUMBER),
-        "lift": _rows(quality["lift"], decile="int32", n_policies="int64", weight=_NUMBER, actual=_NUMBER, predicted=_NUMBER),
-        "features": _rows(features, feature=_TEXT, kind=_TEXT, position="int32", categories=pa.list_(_TEXT), n_unseen="int64"),
+        "lift": _rows(
+            quality["lift"],
+            decile="int32",
+            n_policies="int64",
+            weight=_NUMBER,
+            actual=_NUMBER,
+            predicted=_NUMBER,
+        ),
+        "features": _rows(
+            features,
+            feature=_TEXT,
+            kind=_TEXT,
+            position="int32",
+            categories=pa.list_(_TEXT),
+            n_unseen="int64",
+        ),
         "excluded_policies": _read(build.policies.folder / "excluded.parquet"),
         "tariff": _read(build.tariff.folder / "tariff.parquet"),
         "tariff_summary": _row(**build.tariff.facts["summary"]),
@@ -103,10 +119,19 @@ def _model_tables(build: Build) -> dict[str, pa.Table]:
 
 
 def _group_tables(build: Build) -> dict[str, pa.Table]:
-    groups = [{"grp": group.number, "peer_group": key, **asdict(group)} for key, group in build.groups.items()]
-    tables = {"__groups": _rows(groups, grp="int32", peer_group=_TEXT, definition=_TEXT, n_policies="int64", reason=_TEXT)}
+    groups = [
+        {"grp": group.number, "peer_group": key, **asdict(group)} for key, group in build.groups.items()
+    ]
+    tables = {
+        "__groups": _rows(
+            groups, grp="int32", peer_group=_TEXT, definition=_TEXT, n_policies="int64", reason=_TEXT
+        )
+    }
     for name in GROUP_TABLES:
-        parts = [part.add_column(0, "peer_group", pa.repeat(key, len(part))) for key, part in build.group_tables(name).items()]
+        parts = [
+            part.add_column(0, "peer_group", pa.repeat(key, len(part)))
+            for key, part in build.group_tables(name).items()
+        ]
         tables[name] = pa.concat_tables(parts).combine_chunks()
     return tables
 
@@ -121,7 +146,9 @@ def _template(build: Build) -> dict[str, Any]:
         "baseline": build.explained.facts["baseline"],
         "policy_levels": build.tariff.facts["policy_levels"],
         "min_policies": build.project.peer_groups.min_policies,
-        "macros": {t: (build.formulas.query(t), ORDER[t]) for t in ("importance", "breakdowns", "relativities")},
+        "macros": {
+            t: (build.formulas.query(t), ORDER[t]) for t in ("importance", "breakdowns", "relativities")
+        },
     }
 
 
@@ -133,4 +160,6 @@ def _verify(db: sql.Connection) -> None:
             = (SELECT count(*) FROM peer_groups WHERE status = 'ok') * (SELECT count(*) FROM features)""",
     )
     if not whole:
-        raise UserError("the new database is incomplete, so it was not published: delete the work folder and refresh")
+        raise UserError(
+            "the new database is incomplete, so it was not published: delete the work folder and refresh"
+        )

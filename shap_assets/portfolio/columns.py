@@ -46,10 +46,14 @@ def named_columns(project: Project) -> dict[str, str]:
     for setting, names in settings.items():
         for name in names:
             if spelt.setdefault(name.lower(), name) != name:
-                raise UserError(f"{setting} has {name!r} and SQL cannot tell it from {spelt[name.lower()]!r}: use one")
+                raise UserError(
+                    f"{setting} has {name!r} and SQL cannot tell it from {spelt[name.lower()]!r}: use one"
+                )
             reserved = name.lower() == "peer_group" or (name.lower() == "policy_id" and data.id != [name])
             if reserved or name.startswith("__"):
-                raise UserError(f"{setting} names {name!r}, which the published tables use: rename that column")
+                raise UserError(
+                    f"{setting} names {name!r}, which the published tables use: rename that column"
+                )
             if name not in project.features.expressions:
                 named.setdefault(name, setting)
     return named
@@ -96,7 +100,9 @@ class Columns:
 def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
     """Read `names` as the project means them, then work out its expression features."""
     data, kinds = project.data, project.features.kinds
-    in_sql = {n.lower() for setting, text in user_expressions(project).items() for n in sql.mentions(text, setting)}
+    in_sql = {
+        n.lower() for setting, text in user_expressions(project).items() for n in sql.mentions(text, setting)
+    }
     term = data.term if set(data.term) <= set(names) else []
     id_names = [name for name in dict.fromkeys(data.id + data.split_by) if name in names]
 
@@ -136,16 +142,22 @@ def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
             published[name] = _whole_if_possible(column)
 
     columns = Columns(source, pa.table(published), {name: parsed[name, "id"].values for name in id_names})
-    columns.unreadable = [(name, c.unreadable, c.expected) for name, c in typed.items() if c.unreadable is not None]
+    columns.unreadable = [
+        (name, c.unreadable, c.expected) for name, c in typed.items() if c.unreadable is not None
+    ]
     if data.period in typed:
         period = typed[data.period].values
-        columns.period = (pc.year(period) if pa.types.is_date(period.type) else pc.floor(period)).cast(pa.int32(), safe=False)
+        columns.period = (pc.year(period) if pa.types.is_date(period.type) else pc.floor(period)).cast(
+            pa.int32(), safe=False
+        )
     if len(term) == 1:
         columns.years = columns.numbers(term[0]) / 12
     elif term:
         columns.years = years_between(*(typed[name].values for name in term))
     for name, expression in project.features.expressions.items():
-        columns.table = columns.table.append_column(name, _feature(columns.table, name, expression, kinds[name]))
+        columns.table = columns.table.append_column(
+            name, _feature(columns.table, name, expression, kinds[name])
+        )
     return columns
 
 
@@ -153,7 +165,9 @@ def evaluate(table: pa.Table, expression: str, as_type: str, setting: str) -> An
     with sql.connect() as db, sql.user_sql(setting):
         db.register("policies", table)
         query = f"SELECT CAST({sql.enclosed(expression)} AS {as_type}) FROM policies"
-        db.execute(f"EXPLAIN FROM policies WHERE {sql.enclosed(expression)} IS NULL").fetchall()  # one row at a time
+        db.execute(
+            f"EXPLAIN FROM policies WHERE {sql.enclosed(expression)} IS NULL"
+        ).fetchall()  # one row at a time
         return db.sql(query).to_arrow_table().column(0)
 
 

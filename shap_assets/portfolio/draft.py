@@ -38,7 +38,11 @@ def write_draft(source_path: str, given: str | None, options: dict[str, Any]) ->
         stream.write(text)
 
     target = ", ".join(f"{key} = {column}" for key, column in guess.target.items())
-    lines = [f"Wrote {file.name}", f"  target: {target}", f"  id: {', '.join(guess.data.get('id', [])) or 'the row number'}"]
+    lines = [
+        f"Wrote {file.name}",
+        f"  target: {target}",
+        f"  id: {', '.join(guess.data.get('id', [])) or 'the row number'}",
+    ]
     lines += [f"  {kind}: {', '.join(names)}" for kind, names in guess.features.items() if names]
     lines += [f"  peer groups by: {', '.join(guess.by) or 'nothing'}"]
     lines += [f"  left out {column}: {why}" for column, why in guess.left_out.items()]
@@ -51,7 +55,11 @@ def _toml(value: Any) -> str:
 
 def _text(name: str, data: dict[str, Any], guess: Guess) -> str:
     def settings(values: dict[str, Any], notes: dict[str, str]) -> list[str]:
-        return [f"{key} = {_toml(value)}" + (f"  # {notes[key]}" if key in notes else "") for key, value in values.items() if value]
+        return [
+            f"{key} = {_toml(value)}" + (f"  # {notes[key]}" if key in notes else "")
+            for key, value in values.items()
+            if value
+        ]
 
     data_notes = {
         "split_by": "recurs by period, so its rows stay on one side of the holdout",

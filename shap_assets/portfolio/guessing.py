@@ -15,30 +15,55 @@ from shap_assets.project import TARGET_KEYS
 
 # Patterns for whole folded names. Where there are several, the first that matches any column wins.
 _ROLES = {
-    "premium": [r"(gross|total|annual|written|policy)*(premium|prem|gwp|praemie|prämie|prime|premie)(amount|amt|usd|eur|gbp)?", r".*premium.*"],
-    "limit": [r"(coverage|policy|total)?limit(amount|usd|eur|gbp)?", r"tiv|totalinsuredvalue|insuredvalue|(total)?suminsured|tsi", r"(?!sub).*limit|.*cov|coverage(amount)?"],
-    "claims": [r"(n|nb|no|num|number|count)(of)?claims?|claims?(n|nb|num|count|cnt)", r"claims|freq|frequency"],
+    "premium": [
+        r"(gross|total|annual|written|policy)*(premium|prem|gwp|praemie|prämie|prime|premie)(amount|amt|usd|eur|gbp)?",
+        r".*premium.*",
+    ],
+    "limit": [
+        r"(coverage|policy|total)?limit(amount|usd|eur|gbp)?",
+        r"tiv|totalinsuredvalue|insuredvalue|(total)?suminsured|tsi",
+        r"(?!sub).*limit|.*cov|coverage(amount)?",
+    ],
+    "claims": [
+        r"(n|nb|no|num|number|count)(of)?claims?|claims?(n|nb|num|count|cnt)",
+        r"claims|freq|frequency",
+    ],
     "exposure": [r"(earned)?(exposure|expo|exp)(years?)?|(policy|car|earned)years"],
-    "amount": [r"(total)?(claims?|loss|losses|incurred)(amount|amt|cost|paid)|incurred|losses|loss", r"amount|.+claim"],
-    "period": [r"(policy|uw|underwriting|accident|calendar|effective)?(year|yr)|uwy|yoa|yearofaccount|period"],
+    "amount": [
+        r"(total)?(claims?|loss|losses|incurred)(amount|amt|cost|paid)|incurred|losses|loss",
+        r"amount|.+claim",
+    ],
+    "period": [
+        r"(policy|uw|underwriting|accident|calendar|effective)?(year|yr)|uwy|yoa|yearofaccount|period"
+    ],
     "months": [r"(policy)?term(in)?(months?|mths)?|(duration)?months"],
     "start": [r"(policy)?(inception|effective|eff|start)(date|dt)?|from"],
     "end": [r"(policy)?(expiry|expiration|exp|end)(date|dt)?|to"],
 }
-_ID = re.compile(r"id|idpol|(policy|pol|contract|risk|cert|certificate|account|quote|row)(id|no|nr|num|number|ref|reference)?|ref|reference|umr")
-_PERSONAL = re.compile(r"(insured|client|customer|policyholder|holder|first|last|full|sur|contact|property|building)?name|(named)?insured|.*(address|street|email|phone).*|ssn|dob|(dateof)?birth(date)?")
-_CODE = re.compile(r".*(zip|postcode|postal|code|type|class|category|territory|zone|region|district|sic|naics)")
+_ID = re.compile(
+    r"id|idpol|(policy|pol|contract|risk|cert|certificate|account|quote|row)(id|no|nr|num|number|ref|reference)?|ref|reference|umr"
+)
+_PERSONAL = re.compile(
+    r"(insured|client|customer|policyholder|holder|first|last|full|sur|contact|property|building)?name|(named)?insured|.*(address|street|email|phone).*|ssn|dob|(dateof)?birth(date)?"
+)
+_CODE = re.compile(
+    r".*(zip|postcode|postal|code|type|class|category|territory|zone|region|district|sic|naics)"
+)
 _PRICE = re.compile(r".*(premium|commission|brokerage|tax|rateonline|price).*|gwp|rol|rate|.+rate|fees?")
 _LOSS = re.compile(r".*(claim|loss|incurred|paid|reserve|severity).*|freq|frequency")
 _EARLIER = re.compile(r".*(prior|previous|past|history|noclaim|claimsfree|claimfree|discount|credit).*")
-_PEERS = re.compile(r".*(state|region|territory|province|country|type|class|segment|line|coverage|occupancy|construction).*")
+_PEERS = re.compile(
+    r".*(state|region|territory|province|country|type|class|segment|line|coverage|occupancy|construction).*"
+)
 
 
 @dataclass
 class Guess:
     target: dict[str, str]
     data: dict[str, Any] = field(default_factory=dict)
-    features: dict[str, list[str]] = field(default_factory=lambda: {"numeric": [], "categorical": [], "boolean": []})
+    features: dict[str, list[str]] = field(
+        default_factory=lambda: {"numeric": [], "categorical": [], "boolean": []}
+    )
     by: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 
@@ -49,16 +74,24 @@ class _Book:
     def __init__(self, source: Source, options: dict[str, Any]) -> None:
         self.options = options
         header = source.sheets[0].header
-        self.repeated = {name for name in header if name and [other.lower() for other in header].count(name.lower()) > 1}
+        self.repeated = {
+            name for name in header if name and [other.lower() for other in header].count(name.lower()) > 1
+        }
         names = [name for name in header if name and name not in self.repeated]
         self.readings: dict[str, Reading] = {name: source.guess(name, share=0.9) for name in names}
         parsed = source.read(list(self.readings.items()))
-        frame = {n: fractional_years(parsed[n, r].values) if r == "date" else parsed[n, r].values for n, r in self.readings.items()}
-        self.frame = pd.DataFrame({name: column.to_pandas() for name, column in frame.items()})[~source.not_policy]
+        frame = {
+            n: fractional_years(parsed[n, r].values) if r == "date" else parsed[n, r].values
+            for n, r in self.readings.items()
+        }
+        self.frame = pd.DataFrame({name: column.to_pandas() for name, column in frame.items()})[
+            ~source.not_policy
+        ]
         self.flags = {
             name
             for name in names
-            if self.frame[name].nunique() == 2 and source.read([(name, "flag")])[name, "flag"].unreadable is None
+            if self.frame[name].nunique() == 2
+            and source.read([(name, "flag")])[name, "flag"].unreadable is None
         }
 
     def given(self, key: str) -> list[str]:
@@ -71,7 +104,9 @@ class _Book:
 
     def candidates(self, role: str, reading: Reading = "number") -> list[str]:
         fitting = [name for name, found in self.readings.items() if found == reading]
-        matches = ([name for name in fitting if re.fullmatch(pattern, fold(name))] for pattern in _ROLES[role])
+        matches = (
+            [name for name in fitting if re.fullmatch(pattern, fold(name))] for pattern in _ROLES[role]
+        )
         return self.given(role) or next(filter(None, matches), [])
 
 
@@ -83,7 +118,11 @@ def guess_project(source: Source, options: dict[str, Any]) -> Guess:
     guess = Guess(_target(book, bool(term)))
     period = next(iter(book.candidates("period") or start), None)
     guess.data = _identity(book, period) | {"period": period}
-    if guess.target["kind"] == "rate_on_line" or guess.target["kind"] != "severity" and "exposure" not in guess.target:
+    if (
+        guess.target["kind"] == "rate_on_line"
+        or guess.target["kind"] != "severity"
+        and "exposure" not in guess.target
+    ):
         guess.data["term"] = term
 
     for name in book.readings:
@@ -101,7 +140,9 @@ def guess_project(source: Source, options: dict[str, Any]) -> Guess:
         sizes = book.frame[name].value_counts()
         return 2 <= len(sizes) <= 60 and sizes[sizes >= 30].sum() >= 0.8 * len(book.frame)
 
-    options_by = sorted(filter(groupable, guess.features["categorical"]), key=lambda n: not _PEERS.fullmatch(fold(n)))
+    options_by = sorted(
+        filter(groupable, guess.features["categorical"]), key=lambda n: not _PEERS.fullmatch(fold(n))
+    )
     guess.by = options_by[:2]
     return guess
 
@@ -118,7 +159,9 @@ def _target(book: _Book, has_term: bool) -> dict[str, str]:
     if missing := lacking(kind):
         flags = " ".join(f"--{key} COLUMN" for key in missing)
         other = "" if "kind" in book.options else ", or another --kind"
-        raise UserError(f"cannot tell the target: for {kind} pass {flags}{other}. The columns are {', '.join(book.readings)}")
+        raise UserError(
+            f"cannot tell the target: for {kind} pass {flags}{other}. The columns are {', '.join(book.readings)}"
+        )
     for key in TARGET_KEYS[kind]:
         if len(found[key]) > 1:
             raise UserError(f"the {key} could be any of {found[key]}: pass --{key} COLUMN")
@@ -130,8 +173,13 @@ def _identity(book: _Book, period: str | None) -> dict[str, Any]:
         return book.frame.duplicated(names).mean() <= 0.02
 
     if given := book.given("id"):
-        return {"id": given, "split_by": [name for name in given if name != period] if period in given else []}
-    named = [n for n in book.readings if _ID.fullmatch(fold(n)) and book.frame[n].nunique() > len(book.frame) / 30]
+        return {
+            "id": given,
+            "split_by": [name for name in given if name != period] if period in given else [],
+        }
+    named = [
+        n for n in book.readings if _ID.fullmatch(fold(n)) and book.frame[n].nunique() > len(book.frame) / 30
+    ]
     for name in named:
         # A policy that recurs in other periods is no duplicate, however rarely it does so.
         if period and book.frame.duplicated([name]).sum() > book.frame.duplicated([name, period]).sum():
@@ -152,7 +200,11 @@ def _why_not(book: _Book, guess: Guess, name: str, term: list[str]) -> str | Non
         return "it is the same in every row" if filled else "it is empty"
     if is_limit or is_period:
         return None
-    if name in guess.data.get("id", []) + guess.data.get("split_by", []) or name.lower() == "policy_id" or _is_id(name, column):
+    if (
+        name in guess.data.get("id", []) + guess.data.get("split_by", [])
+        or name.lower() == "policy_id"
+        or _is_id(name, column)
+    ):
         return "it is an id"
     if name in term:
         return "it gives the term"
@@ -203,5 +255,9 @@ def _kind(book: _Book, name: str, period: str | None) -> str:
         return "numeric"
     if name in book.flags:
         return "boolean"
-    coded = _CODE.fullmatch(fold(name)) and book.readings[name] == "number" and (book.frame[name].dropna() % 1 == 0).all()
+    coded = (
+        _CODE.fullmatch(fold(name))
+        and book.readings[name] == "number"
+        and (book.frame[name].dropna() % 1 == 0).all()
+    )
     return "numeric" if book.readings[name] == "number" and not coded else "categorical"

@@ -60,13 +60,20 @@ def find_groups(db: sql.Connection, project: Project, members: Path) -> list[Pee
     for at, columns in enumerate({frozenset(by): list(dict.fromkeys(by)) for by in settings.by}.values()):
         names = list(map(sql.ident, columns))
         room = MAX_GROUPS - len(groups) - len(settings.named)
-        found = db.sql(f"SELECT DISTINCT {', '.join(names)} FROM policies ORDER BY ALL LIMIT {max(room, 0) + 1}").to_arrow_table()
+        found = db.sql(
+            f"SELECT DISTINCT {', '.join(names)} FROM policies ORDER BY ALL LIMIT {max(room, 0) + 1}"
+        ).to_arrow_table()
         if len(found) > room:
             raise UserError(
                 f"[peer_groups] by = {columns} takes the project past its limit of {MAX_GROUPS:,} peer groups: "
                 "group by columns with fewer values, and use importance_for(...) in SQL for any other group"
             )
-        db.register(f"by_{at}", found.append_column("__group", pa.array(range(len(groups), len(groups) + len(found)), pa.int32())))
+        db.register(
+            f"by_{at}",
+            found.append_column(
+                "__group", pa.array(range(len(groups), len(groups) + len(found)), pa.int32())
+            ),
+        )
         matches = " AND ".join(f"p.{name} IS NOT DISTINCT FROM g.{name}" for name in names)
         selects.append(f"SELECT __group AS grp, __row, __unit FROM policies p JOIN by_{at} g ON {matches}")
         groups += [
@@ -84,8 +91,15 @@ def find_groups(db: sql.Connection, project: Project, members: Path) -> list[Pee
     everyone = " UNION ALL ".join(selects)
     sql.save(db, f"SELECT grp, __row FROM ({everyone})", members)
     units = "count(DISTINCT __unit)" if project.data.split_by else "count(*)"
-    sizes = {row[0]: row[1:] for row in db.execute(f"SELECT grp, count(*), {units}, sum(hash(__row + 1)) FROM ({everyone}) GROUP BY 1").fetchall()}
-    counted = f"distinct {' and '.join(project.data.split_by)} values" if project.data.split_by else "policies"
+    sizes = {
+        row[0]: row[1:]
+        for row in db.execute(
+            f"SELECT grp, count(*), {units}, sum(hash(__row + 1)) FROM ({everyone}) GROUP BY 1"
+        ).fetchall()
+    }
+    counted = (
+        f"distinct {' and '.join(project.data.split_by)} values" if project.data.split_by else "policies"
+    )
     listed = []
     for number, (key, definition) in enumerate(groups):
         n_policies, n_units, digest = sizes.get(number, (0, 0, 0))

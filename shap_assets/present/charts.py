@@ -13,7 +13,13 @@ INK, WARM, PALE, GREY = "#1f4e79", "#c8553d", "#dde3ea", "#8a97a6"
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
-    "axis": {"labelFontSize": 11, "titleFontSize": 11, "titleFontWeight": "normal", "gridColor": "#eef1f4", "labelLimit": 170},
+    "axis": {
+        "labelFontSize": 11,
+        "titleFontSize": 11,
+        "titleFontWeight": "normal",
+        "gridColor": "#eef1f4",
+        "labelLimit": 170,
+    },
     "legend": {"orient": "top", "title": None, "labelFontSize": 11, "labelLimit": 300},
     "title": {"anchor": "start", "fontSize": 13},
 }
@@ -31,7 +37,11 @@ def _label(field: str, title: str | None = None, **more: Any) -> Spec:
 def _series(names: dict[str, str], colours: list[str]) -> tuple[list[Spec], Spec]:
     """Fold columns into named series, and colour them."""
     transform: list[Spec] = [{"fold": list(names)}, {"calculate": f"{names}[datum.key]", "as": "series"}]
-    return transform, {"field": "series", "type": "nominal", "scale": {"domain": list(names.values()), "range": colours}}
+    return transform, {
+        "field": "series",
+        "type": "nominal",
+        "scale": {"domain": list(names.values()), "range": colours},
+    }
 
 
 def _actual_and_model(x: Spec, target: str, first: list[Spec]) -> Spec:
@@ -72,20 +82,47 @@ def _breakdowns() -> Spec:
     return _rows(
         transform=[{"calculate": label, "as": "label"}],
         mark={"type": "bar", "tooltip": True, "invalid": "break-paths-show-domains"},
-        encoding={"y": _label("label"), "x": _number("avg_impact_pct", "Effect against the baseline (%)"), "color": _SIGNED},
+        encoding={
+            "y": _label("label"),
+            "x": _number("avg_impact_pct", "Effect against the baseline (%)"),
+            "color": _SIGNED,
+        },
     )
 
 
 def _relativities(target: str) -> Spec:
     scale = {"zero": False, "padding": 12}
-    tooltip = [_label("level", "Level"), *(_number(name, name, format=".3f") for name in ("relativity", "ci_low", "ci_high"))]
-    weight = _number("weight", TERMS[target].weight.capitalize(), axis={"orient": "right", "grid": False, "format": "~s", "labelColor": GREY, "titleColor": GREY, "tickCount": 4})
+    tooltip = [
+        _label("level", "Level"),
+        *(_number(name, name, format=".3f") for name in ("relativity", "ci_low", "ci_high")),
+    ]
+    weight = _number(
+        "weight",
+        TERMS[target].weight.capitalize(),
+        axis={
+            "orient": "right",
+            "grid": False,
+            "format": "~s",
+            "labelColor": GREY,
+            "titleColor": GREY,
+            "tickCount": 4,
+        },
+    )
     factors = [
-        {"mark": {"type": "rule", "color": GREY, "strokeDash": [3, 3]}, "encoding": {"x": None, "y": {"datum": 1}}},
-        {"mark": {"type": "rule", "color": INK, "strokeWidth": 2}, "encoding": {"y": _number("ci_low", "Relativity", scale=scale), "y2": {"field": "ci_high"}}},
+        {
+            "mark": {"type": "rule", "color": GREY, "strokeDash": [3, 3]},
+            "encoding": {"x": None, "y": {"datum": 1}},
+        },
+        {
+            "mark": {"type": "rule", "color": INK, "strokeWidth": 2},
+            "encoding": {"y": _number("ci_low", "Relativity", scale=scale), "y2": {"field": "ci_high"}},
+        },
         {
             "mark": {"type": "circle", "size": 45, "color": INK, "opacity": 1},
-            "encoding": {"y": _number("relativity", "Relativity", scale=scale, axis={"orient": "left"}), "tooltip": tooltip},
+            "encoding": {
+                "y": _number("relativity", "Relativity", scale=scale, axis={"orient": "left"}),
+                "tooltip": tooltip,
+            },
         },
     ]
     return {
@@ -93,7 +130,10 @@ def _relativities(target: str) -> Spec:
         "transform": [{"calculate": "datum.level + (datum.suppressed ? ' (too few)' : '')", "as": "label"}],
         "encoding": {"x": _label("label", axis={"labelAngle": -35, "labelLimit": 120})},
         "layer": [
-            {"mark": {"type": "bar", "color": PALE, "invalid": "break-paths-show-domains"}, "encoding": {"y": weight}},
+            {
+                "mark": {"type": "bar", "color": PALE, "invalid": "break-paths-show-domains"},
+                "encoding": {"y": weight},
+            },
             {"layer": factors},
         ],
         "resolve": {"scale": {"y": "independent"}},
@@ -114,11 +154,18 @@ def _bridge() -> Spec:
         layer=[
             {
                 "mark": "bar",
-                "encoding": {"x": _number("start", "Running total against the baseline (%)"), "x2": {"field": "end"}, "color": _SIGNED},
+                "encoding": {
+                    "x": _number("start", "Running total against the baseline (%)"),
+                    "x2": {"field": "end"},
+                    "color": _SIGNED,
+                },
             },
             {
                 "mark": {"type": "text", "align": "left", "dx": 4, "fontSize": 10},
-                "encoding": {"x": _number("far", "Running total against the baseline (%)"), "text": {"field": "text"}},
+                "encoding": {
+                    "x": _number("far", "Running total against the baseline (%)"),
+                    "text": {"field": "text"},
+                },
             },
         ],
     )
@@ -128,7 +175,10 @@ def _interactions() -> Spec:
     return _rows(
         transform=[{"calculate": "datum.feature_a + ' × ' + datum.feature_b", "as": "pair"}],
         mark={"type": "bar", "color": INK, "tooltip": True},
-        encoding={"y": _label("pair"), "x": _number("share", "Share of all interaction", axis={"format": ".0%"})},
+        encoding={
+            "y": _label("pair"),
+            "x": _number("share", "Share of all interaction", axis={"format": ".0%"}),
+        },
     )
 
 

@@ -19,7 +19,9 @@ def write_report(project: Project, say: Callable[[str], None]) -> None:
     try:
         write_output(project.state, path, content)
     except UserError:
-        raise UserError(f"the database is published, but {path} is not as shap-assets wrote it: move it, and refresh") from None
+        raise UserError(
+            f"the database is published, but {path} is not as shap-assets wrote it: move it, and refresh"
+        ) from None
     say(f"Wrote {path}")
 
 

@@ -16,7 +16,9 @@ _CSV_COLUMNS = "factor, level, relativity, band_low, band_high, feature_a, level
 def require_group(db: sql.Connection, key: str) -> dict[str, Any]:
     groups = {group["peer_group"]: group for group in sql.records(db, "FROM peer_groups")}
     if key not in groups:
-        raise UserError(f"there is no peer group {key!r}{suggestion(key, list(groups))}: see the table peer_groups")
+        raise UserError(
+            f"there is no peer group {key!r}{suggestion(key, list(groups))}: see the table peer_groups"
+        )
     if groups[key]["reason"]:
         raise UserError(f"peer group {key!r} is suppressed: {groups[key]['reason']}")
     return groups[key]
@@ -44,10 +46,14 @@ def tariff_csv(db: sql.Connection, group: str) -> bytes:
 
 def json_files(db: sql.Connection, group: str) -> dict[str, Any]:
     relativities: dict[str, dict[str, float]] = {}
-    for row in sql.records(db, "FROM relativities WHERE peer_group = ? AND NOT suppressed ORDER BY feature, level_order", group):
+    for row in sql.records(
+        db, "FROM relativities WHERE peer_group = ? AND NOT suppressed ORDER BY feature, level_order", group
+    ):
         relativities.setdefault(row["feature"], {})[row["level"]] = row["relativity_mean_one"]
     ranked = sql.records(db, "FROM importance WHERE peer_group = ? ORDER BY rank", group)
-    columns = {name: [row[name] for row in ranked] for name in ("feature", "mean_abs_shap", "mean_relativity")}
+    columns = {
+        name: [row[name] for row in ranked] for name in ("feature", "mean_abs_shap", "mean_relativity")
+    }
     return {"shap_relativities.json": relativities, "feature_importance.json": {"features": columns}}
 
 
@@ -59,7 +65,10 @@ def files(db: sql.Connection, kind: str, group: str, out: Path | None) -> dict[P
         stem += "-" + re.sub(r"[^\w=,-]", "_", group)[:80]
     if kind == "json":
         folder = out or Path("." if group == "all" else stem)
-        return {folder / name: json.dumps(content, indent=2).encode() for name, content in json_files(db, group).items()}
+        return {
+            folder / name: json.dumps(content, indent=2).encode()
+            for name, content in json_files(db, group).items()
+        }
     path = Path(f"{stem}-{'tariff' if kind == 'csv' else 'factors'}.{kind}")
     path = out / path if out and out.is_dir() else out or path
     if kind == "csv":

@@ -17,7 +17,11 @@ def findings(group: dict[str, Any], tables: dict[str, Rows], terms: Terms, basel
     if drivers := [row for row in importance[:3] if (row["importance_within"] or 0) >= 0.005]:
         shares = _listed([f"{row['feature']} ({row['importance_within']:.0%})" for row in drivers])
         sentences.append(f"Differences in {terms.rate} between these policies come most from {shares}.")
-        levels = [row for row in tables["relativities"] if row["feature"] == drivers[0]["feature"] and row["relativity"]]
+        levels = [
+            row
+            for row in tables["relativities"]
+            if row["feature"] == drivers[0]["feature"] and row["relativity"]
+        ]
         if len(levels) > 1:
             low, *_, high = sorted(levels, key=lambda row: row["relativity"])
             sentences.append(

@@ -37,7 +37,9 @@ def _short(value: Any) -> Any:
     return float(f"{value:.7g}") if isinstance(value, float) else value
 
 
-def _groups(db: sql.Connection, target: str, baseline: float) -> tuple[list[dict[str, Any]], dict[str, list[str]]]:
+def _groups(
+    db: sql.Connection, target: str, baseline: float
+) -> tuple[list[dict[str, Any]], dict[str, list[str]]]:
     """Each group with its rows of each table, and those tables' column names."""
     rows: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
     columns = {}
@@ -52,10 +54,14 @@ def _groups(db: sql.Connection, target: str, baseline: float) -> tuple[list[dict
         if group["reason"]:
             group["findings"] = [f"This group is suppressed: it has {group['reason']}."]
         elif room < 0:
-            group["findings"] = ["This group is left out to keep the report small. Its results are in the database."]
+            group["findings"] = [
+                "This group is left out to keep the report small. Its results are in the database."
+            ]
         else:
             group["findings"] = findings(group, own, TERMS[target], baseline)
-            group["tables"] = {table: [list(map(_short, row.values())) for row in own[table]] for table in columns}
+            group["tables"] = {
+                table: [list(map(_short, row.values())) for row in own[table]] for table in columns
+            }
     return groups, columns
 
 
@@ -78,7 +84,10 @@ def render_report(db: sql.Connection, state: Path) -> str:
     for split, metric, value in db.execute("FROM model_metrics").fetchall():
         metrics[split][metric] = value
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
     )
     environment.filters["number"] = lambda value, spec: "–" if value is None else format(value, spec)
     environment.globals["transposed"] = lambda grid: list(zip(*grid, strict=True))
@@ -94,11 +103,15 @@ def render_report(db: sql.Connection, state: Path) -> str:
         metrics=metrics,
         headline=groups[0]["findings"],
         groups=groups,
-        exclusions=db.execute("SELECT reason, count(*) FROM excluded_policies GROUP BY 1 ORDER BY 2 DESC, 1").fetchall(),
+        exclusions=db.execute(
+            "SELECT reason, count(*) FROM excluded_policies GROUP BY 1 ORDER BY 2 DESC, 1"
+        ).fetchall(),
         features=sql.records(db, "FROM features ORDER BY position"),
         checks=sql.records(db, "FROM checks"),
         changes=sql.records(db, "FROM changes"),
-        no_intervals=None if sql.scalar(db, "SELECT count(ci_low) FROM relativities") else why_no_intervals(params),
+        no_intervals=None
+        if sql.scalar(db, "SELECT count(ci_low) FROM relativities")
+        else why_no_intervals(params),
         tariff=tariff,
         fidelity=sql.records(db, "FROM tariff_summary")[0],
         limits={"features": FEATURES, "levels": LEVELS},

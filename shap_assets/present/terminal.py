@@ -35,7 +35,11 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]], right: Iterable[
 
 def _inert(value: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(value, str) and re.match(r"[=+\-@\t\r']", value) and not re.fullmatch(r"[-+]?[\d.]+", value):
+    if (
+        isinstance(value, str)
+        and re.match(r"[=+\-@\t\r']", value)
+        and not re.fullmatch(r"[-+]?[\d.]+", value)
+    ):
         return "'" + value
     return str(value).lower() if isinstance(value, bool) else value
 
@@ -75,7 +79,9 @@ def top_drivers(db: sql.Connection) -> str:
 
 
 def what_next(project_file: Path) -> str:
-    program = "shap-assets" if which("shap-assets") or not sys.argv[0].endswith("shap-assets") else sys.argv[0]
+    program = (
+        "shap-assets" if which("shap-assets") or not sys.argv[0].endswith("shap-assets") else sys.argv[0]
+    )
     project = f"-p {shlex.quote(str(project_file))}"
     return "\n".join(
         [
@@ -93,5 +99,13 @@ def list_releases(releases: Releases) -> str:
     for release in releases.history.releases():
         name = release["release_id"]
         status = "live" if name == live else "kept" if releases.file(name).exists() else "history only"
-        rows.append((name, f"{release['created_at']:%Y-%m-%d %H:%M}", release["n_policies"], release["n_excluded"], status))
+        rows.append(
+            (
+                name,
+                f"{release['created_at']:%Y-%m-%d %H:%M}",
+                release["n_policies"],
+                release["n_excluded"],
+                status,
+            )
+        )
     return table(["release", "created (UTC)", "policies", "excluded", "status"], rows)

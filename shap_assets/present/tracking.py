@@ -13,7 +13,9 @@ from shap_assets.project import Project
 _MODEL_FILES = {"xgboost": "model.json", "lightgbm": "model.txt", "catboost": "model.cbm"}
 
 
-def log_release(db: sql.Connection, project: Project, group: str, run_id: str | None = None, uri: str | None = None) -> str:
+def log_release(
+    db: sql.Connection, project: Project, group: str, run_id: str | None = None, uri: str | None = None
+) -> str:
     """Log the two JSON files, the model and its metrics, to a new run or to `run_id`. Returns the run's id."""
     require_group(db, group)
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -32,7 +34,9 @@ def log_release(db: sql.Connection, project: Project, group: str, run_id: str | 
         found = client.get_experiment_by_name(name)
         artifacts = None if uri else (project.folder / "mlruns").as_uri()
         experiment = found.experiment_id if found else client.create_experiment(name, artifacts)
-        run = client.create_run(experiment, run_name=sql.scalar(db, "SELECT release_id FROM release")).info.run_id
+        run = client.create_run(
+            experiment, run_name=sql.scalar(db, "SELECT release_id FROM release")
+        ).info.run_id
         _log(client, run, db, group)
         client.set_terminated(run)
         return run

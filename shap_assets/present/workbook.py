@@ -12,7 +12,12 @@ import xlsxwriter
 from shap_assets import sql
 from shap_assets.present.wording import TERMS, why_no_intervals
 
-_RATE_FORMATS = {"rate_on_line": "0.000%", "frequency": "0.00%", "severity": "#,##0", "pure_premium": "#,##0.00"}
+_RATE_FORMATS = {
+    "rate_on_line": "0.000%",
+    "frequency": "0.00%",
+    "severity": "#,##0",
+    "pure_premium": "#,##0.00",
+}
 _COUNT, _FACTOR, _SHARE = "#,##0", "0.000", "0.0%"
 _TOP = 3  # the header's row, from 0
 
@@ -22,7 +27,9 @@ class _Book:
         options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
         self.file = xlsxwriter.Workbook(stream, options)
         self.names = {"history"}  # Excel keeps this one for itself
-        self.heading = self.file.add_format({"bold": True, "font_color": "white", "bg_color": "#1f4e79", "text_wrap": True})
+        self.heading = self.file.add_format(
+            {"bold": True, "font_color": "white", "bg_color": "#1f4e79", "text_wrap": True}
+        )
 
     def sheet(self, title: str, note: str) -> Any:
         stem = re.sub(r"[\[\]:*?/\\'\x00-\x1f]", "_", title)[:27]
@@ -44,7 +51,9 @@ class _Book:
         """`columns` maps each heading to its number format."""
         sheet.write_row(top, 0, list(columns), self.heading)
         for at, number_format in enumerate(columns.values()):
-            sheet.write_column(top + 1, at, [row[at] for row in rows], self.file.add_format({"num_format": number_format}))
+            sheet.write_column(
+                top + 1, at, [row[at] for row in rows], self.file.add_format({"num_format": number_format})
+            )
 
 
 def workbook(db: sql.Connection, group: dict[str, Any], base_rate: float) -> bytes:
@@ -57,7 +66,9 @@ def workbook(db: sql.Connection, group: dict[str, Any], base_rate: float) -> byt
     ).fetchall()
 
     sheet = book.sheet("Summary", f"{release['project']}: {terms.rate}, release {release['release_id']}")
-    explained = "SELECT max(value) FROM model_metrics WHERE split = 'holdout' AND metric = 'deviance_explained'"
+    explained = (
+        "SELECT max(value) FROM model_metrics WHERE split = 'holdout' AND metric = 'deviance_explained'"
+    )
     facts = [
         ("Peer group", key, "@"),
         ("Policies", group["n_policies"], _COUNT),
@@ -71,10 +82,21 @@ def workbook(db: sql.Connection, group: dict[str, Any], base_rate: float) -> byt
     for row, (label, value, number_format) in enumerate(facts, _TOP):
         sheet.write(row, 0, label)
         sheet.write(row, 1, value, book.file.add_format({"num_format": number_format, "align": "right"}))
-    headings = {"Feature": "@", "Importance within group": _SHARE, "Importance overall": _SHARE, "Effect on the group": "+0.0%;-0.0%"}
+    headings = {
+        "Feature": "@",
+        "Importance within group": _SHARE,
+        "Importance overall": _SHARE,
+        "Effect on the group": "+0.0%;-0.0%",
+    }
     book.table(sheet, _TOP + len(facts) + 1, headings, drivers)
 
-    amounts = {"Policies": _COUNT, f"Weight ({terms.weight})": _COUNT, "Actual": rate, "Fitted": rate, "Relativity": _FACTOR}
+    amounts = {
+        "Policies": _COUNT,
+        f"Weight ({terms.weight})": _COUNT,
+        "Actual": rate,
+        "Fitted": rate,
+        "Relativity": _FACTOR,
+    }
     note = "The model's relativities against the base level, with 95% intervals. To rate with, use the Tariff sheet."
     if not sql.scalar(db, "SELECT count(ci_low) FROM relativities"):
         note = why_no_intervals(json.loads(sql.scalar(db, "SELECT params FROM model")))
@@ -91,8 +113,13 @@ def workbook(db: sql.Connection, group: dict[str, Any], base_rate: float) -> byt
         sheet.insert_chart(_TOP, 10, _chart(book, sheet.name, len(rows)))
 
     book.names.remove("tariff")
-    sheet = book.sheet("Tariff", "A rate is the base rate times one relativity from each factor. Totals are the whole book's.")
-    rows = db.execute("SELECT factor, level, n_policies, weight, actual, fitted, relativity FROM tariff").fetchall()
+    sheet = book.sheet(
+        "Tariff",
+        "A rate is the base rate times one relativity from each factor. Totals are the whole book's.",
+    )
+    rows = db.execute(
+        "SELECT factor, level, n_policies, weight, actual, fitted, relativity FROM tariff"
+    ).fetchall()
     book.table(sheet, _TOP, {"Factor": "@", "Level": "@", **amounts}, rows)
     sheet.set_column(1, 1, 30)
     sheet.freeze_panes(_TOP + 1, 0)
@@ -103,7 +130,12 @@ def workbook(db: sql.Connection, group: dict[str, Any], base_rate: float) -> byt
 def _chart(book: _Book, sheet: str, n_rows: int) -> Any:
     def series(column: int, **style: Any) -> dict[str, Any]:
         cells = [sheet, _TOP + 1, column, _TOP + n_rows, column]
-        return {"name": [sheet, _TOP, column], "categories": [sheet, _TOP + 1, 0, _TOP + n_rows, 0], "values": cells, **style}
+        return {
+            "name": [sheet, _TOP, column],
+            "categories": [sheet, _TOP + 1, 0, _TOP + n_rows, 0],
+            "values": cells,
+            **style,
+        }
 
     chart, lines = book.file.add_chart({"type": "column"}), book.file.add_chart({"type": "line"})
     chart.add_series(series(2, fill={"color": "#dde3ea"}, gap=40))

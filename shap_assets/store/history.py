@@ -13,7 +13,9 @@ TABLES = ("importance", "relativities")
 
 def check_format(found: int, place: Path) -> None:
     if found > FORMAT_VERSION:
-        raise UserError(f"{place} has format {found}, and this shap-assets reads up to {FORMAT_VERSION}: upgrade it")
+        raise UserError(
+            f"{place} has format {found}, and this shap-assets reads up to {FORMAT_VERSION}: upgrade it"
+        )
 
 
 class History:
@@ -21,14 +23,20 @@ class History:
         self.folder = folder
 
     def _files(self, table: str) -> list[Path]:
-        return sorted(path for path in self.folder.glob(f"*/{table}.parquet") if not path.parent.name.startswith(PARTIAL))
+        return sorted(
+            path
+            for path in self.folder.glob(f"*/{table}.parquet")
+            if not path.parent.name.startswith(PARTIAL)
+        )
 
     def releases(self) -> list[dict[str, Any]]:
         """The `release` row of each, oldest first."""
         if not (files := self._files("release")):
             return []
         with sql.connect() as db:
-            check_format(sql.scalar(db, f"SELECT max(format_version) FROM {sql.parquet(*files)}"), self.folder)
+            check_format(
+                sql.scalar(db, f"SELECT max(format_version) FROM {sql.parquet(*files)}"), self.folder
+            )
             return sql.records(db, f"FROM {sql.parquet(*files)} ORDER BY created_at")
 
     def record(self, release: sql.Connection, release_id: str) -> None:

@@ -56,7 +56,9 @@ class Releases:
         if self.link.is_symlink() and target.parent.parent == self.folder.resolve():
             return target.parent.name if target.exists() else None
         if self.link.is_symlink():
-            raise UserError(f"{self.link} points at another project's database: set another database in {self.project.file.name}")
+            raise UserError(
+                f"{self.link} points at another project's database: set another database in {self.project.file.name}"
+            )
         if self.link.exists():
             raise UserError(
                 f"{self.link} is a file that shap-assets did not put there: move it, or set another database "
@@ -114,19 +116,28 @@ class Releases:
         ids = [release["release_id"] for release in releases]
         kept = [candidate for candidate in ids if self.file(candidate).exists()]
         if release_id is None:
-            if not (earlier := [candidate for candidate in ids[: ids.index(live) if live else None] if candidate in kept]):
+            if not (
+                earlier := [
+                    candidate for candidate in ids[: ids.index(live) if live else None] if candidate in kept
+                ]
+            ):
                 raise UserError("there is no earlier release to go back to: see `shap-assets releases`")
             release_id = earlier[-1]
         if release_id not in kept:
             cause = "has been pruned" if release_id in ids else "does not exist"
             raise UserError(f"release {release_id} {cause}: choose one of {', '.join(kept)}")
 
-        with atomic(self.file(release_id)) as partial, sql.connect() as db:  # later releases stay in its history
+        with (
+            atomic(self.file(release_id)) as partial,
+            sql.connect() as db,
+        ):  # later releases stay in its history
             shutil.copyfile(self.file(release_id), partial)
             with writing(db, partial):
                 self.history.load(db)
         with atomic(self._hold) as partial:
-            partial.write_text(json.dumps({"release_id": release_id, "inputs": [inputs, releases[-1]["inputs_fingerprint"]]}))
+            partial.write_text(
+                json.dumps({"release_id": release_id, "inputs": [inputs, releases[-1]["inputs_fingerprint"]]})
+            )
         self.make_live(release_id)
         return release_id
 

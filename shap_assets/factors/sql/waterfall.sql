@@ -1,7 +1,7 @@
 {# From the baseline to the price of each policy in `__chosen`, then on to its actual figure. #}
 {% from "factors/sql/values.sql" import value_text %}
 WITH effects AS (
-    SELECT policy_id, __scale,
+    SELECT policy_id, __scale, __predicted,
         unnest([{{ features | map(attribute="name") | map("literal") | join(", ") }}]) AS __feature,
         unnest([{% for f in features %}{{ value_text(f) }}{{ ", " if not loop.last }}{% endfor %}]) AS __value,
         CAST(unnest([{{ features | map(attribute="shap") | join(", ") }}]) AS DOUBLE) AS __shap
@@ -12,7 +12,9 @@ WITH effects AS (
     FROM __chosen
     UNION ALL
     SELECT policy_id, __scale, row_number() OVER by_size, __feature, __value, __shap,
-        exp({{ baseline | literal }} + sum(__shap) OVER by_size)
+        {# End on the model's own figure, which differs from the running sum by rounding. #}
+        CASE WHEN row_number() OVER by_size = {{ features | length }} THEN __predicted
+             ELSE exp({{ baseline | literal }} + sum(__shap) OVER by_size) END
     FROM effects
     WINDOW by_size AS (PARTITION BY policy_id ORDER BY abs(__shap) DESC, __feature)
     UNION ALL

@@ -37,6 +37,12 @@ def find_header(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> tuple[t
     return best, place
 
 
+def _once(table: pa.Table, row: Sequence[Any], word: str) -> bool:
+    """Whether no other row has this cell, as it would if it were a category."""
+    at = next(at for at, cell in enumerate(row) if _filled([cell]) == [word])
+    return pc.sum(pc.equal(table.column(at), row[at])).as_py() == 1
+
+
 def classify_rows(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """Mark the blank rows, and those that are totals, notes, units or a repeated header."""
     n = len(table)
@@ -67,7 +73,8 @@ def classify_rows(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         words = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
         sparse = any(not _filled([row[j]]) for j in usual)
         total = len(words) == 1 and bool(
-            (sparse and _TOTAL.fullmatch(words[0])) or (last and _BARE_TOTAL.fullmatch(words[0]))
+            (sparse and _TOTAL.fullmatch(words[0]))
+            or (last and _BARE_TOTAL.fullmatch(words[0]) and _once(table, row, words[0]))
         )
         note = len(cells) == 1 and len(usual) > 2 and bool(words)
         units = at == 0 and n > 1 and not re.search(r"\d", "".join(cells))

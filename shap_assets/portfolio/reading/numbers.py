@@ -8,17 +8,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shap_assets.errors import UserError
-from shap_assets.portfolio.reading.values import BLANKS, UNREADABLE, Parsed, distinct, is_number, spread, strings
+from shap_assets.portfolio.reading.values import (
+    BLANKS,
+    UNREADABLE,
+    Parsed,
+    distinct,
+    is_number,
+    spread,
+    strings,
+)
 
 LARGEST = 1e30  # models work in float32
 
-_CURRENCY = re.compile(r"(?:US|CA?|AU?|NZ|R)?\$|[£€¥₹]|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|SEK|NOK|DKK|PLN|ZAR|INR|kr\.?")
+_CURRENCY = re.compile(
+    r"(?:US|CA?|AU?|NZ|R)?\$|[£€¥₹]|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|SEK|NOK|DKK|PLN|ZAR|INR|kr\.?"
+)
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
-_SIGNED = re.compile(r"(?P<open>\(?) ?(?P<sign>[-+−–]?) ?(?P<body>[\d.,][\d.,' ’]*?(?:[eE][-+]?\d+)?) ?(?P<percent>%?) ?(?P<end>[-)]?)")
+_SIGNED = re.compile(
+    r"(?P<open>\(?) ?(?P<sign>[-+−–]?) ?(?P<body>[\d.,][\d.,' ’]*?(?:[eE][-+]?\d+)?) ?(?P<percent>%?) ?(?P<end>[-)]?)"
+)
 
 
 def _style(decimal: str, thousands: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}' ’]\d{{3}})+|[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    grouped = (
+        rf"[1-9]\d{{0,2}}(?:[{thousands}' ’]\d{{3}})+|[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    )
     return re.compile(rf"(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -96,7 +110,9 @@ class Numbers:
         cells, readings, places = self._readings
         currencies = {reading.currency for reading in readings if reading and reading.currency}
         if len(currencies) > 1:
-            raise UserError(f"column {self.name!r} mixes the currencies {sorted(currencies)}: convert them to one")
+            raise UserError(
+                f"column {self.name!r} mixes the currencies {sorted(currencies)}: convert them to one"
+            )
         if setting or self.marks:
             mark = setting or (next(iter(self.marks)) if len(self.marks) == 1 else None)
         else:

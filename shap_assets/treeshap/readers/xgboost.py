@@ -19,15 +19,16 @@ _LOGIT_LINK = {"binary:logistic", "reg:logistic"}
 class Reader(TreeModel):
     def __init__(self, model: Any) -> None:
         booster = model if isinstance(model, xgb.Booster) else model.get_booster()
-        if (best := booster.attr("best_iteration")) is not None:
-            booster = booster[: int(best) + 1]
-        self.native = booster
+        best = booster.attr("best_iteration")
+        self.native = booster if best is None else booster[: int(best) + 1]  # a slice can lose the labels
         learner = ubjson.decode(bytes(booster.save_raw("ubj")))["learner"]
         outer = learner["gradient_booster"]
         if outer["name"] == "gblinear":
             raise ValueError("the model is linear (gblinear): it has no trees to explain")
         inner = outer.get("gbtree", outer)["model"]
         trees, shape = inner["trees"], learner["learner_model_param"]
+        if best is not None:
+            trees = trees[: inner["iteration_indptr"][int(best) + 1]]
         if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in trees):
             raise ValueError("trees with vector leaves are not supported: train one output per tree")
 
@@ -58,7 +59,7 @@ class Reader(TreeModel):
         n_outputs = max(int(shape["num_class"]), int(shape["num_target"]))
         self.forests = []
         for output, intercept in enumerate(np.broadcast_to(intercepts, n_outputs)):
-            own = np.flatnonzero(np.asarray(inner["tree_info"]) == output)
+            own = np.flatnonzero(np.asarray(inner["tree_info"][: len(trees)]) == output)
             self.forests.append(_forest([trees[at] for at in own], scale[own], float(intercept)))
 
     def native_input(self, X: Any) -> xgb.DMatrix:
@@ -100,7 +101,9 @@ def _forest(trees: list[dict[str, Any]], scale: np.ndarray, intercept: float) ->
     left, right = np.where(leaf, -1, left + offset), np.where(leaf, -1, right + offset)
     number = joined("split_conditions", np.float64)
     count = np.zeros(len(left), np.int64)
-    listed = joined("categories_nodes", np.int64) + np.repeat(roots, [len(t["categories_nodes"]) for t in trees])
+    listed = joined("categories_nodes", np.int64) + np.repeat(
+        roots, [len(t["categories_nodes"]) for t in trees]
+    )
     count[listed] = joined("categories_sizes", np.int64)
     swap = joined("split_type", np.bool_)  # XGBoost lists the categories that go right
     return Forest(

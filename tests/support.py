@@ -1,0 +1,105 @@
+"""Small projects for tests, and the ways in which tests drive them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import pytest
+
+from shap_assets import cli
+from shap_assets.pipeline.build import Build
+from shap_assets.pipeline.publishing import publish
+from shap_assets.portfolio.demo import generate
+from shap_assets.project import load_project
+from shap_assets.store.lock import exclusive
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the real portfolios are not here")
+needs_browser = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+
+TARGETS = {
+    "rate_on_line": {"premium": "premium", "limit": "coverage_limit"},
+    "frequency": {"claims": "claims", "exposure": "exposure"},
+    "severity": {"amount": "claim_amount", "claims": "claims"},
+    "pure_premium": {"amount": "claim_amount", "exposure": "exposure"},
+}
+TUNED = {"rounds": None, "params": None}
+OVERFITTED = {"rounds": 30, "params": {"max_depth": 12, "eta": 2.05, "lambda": 0}}
+
+
+def target(kind, **more):
+    return {"premium": None, "limit": None, "kind": kind, **TARGETS[kind], **more}
+
+
+def toml(value):
+    if isinstance(value, dict):
+        return (
+            "{" + ", ".join(f"{json.dumps(k)} = {toml(v)}" for k, v in value.items() if v is not None) + "}"
+        )
+    return json.dumps(value, ensure_ascii=False)
+
+
+class Book:
+    """A project folder with quick settings. Keyword arguments update its sections; None removes a key."""
+
+    def __init__(self, folder, frame=None, **sections):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.file, self.database = folder, folder / "shap_assets.toml", folder / "book.duckdb"
+        self.settings = {
+            "name": "book",
+            "data": {"path": "policies.csv", "id": "policy_no"},
+            "target": target("rate_on_line"),
+            "features": {
+                "numeric": ["units", "year_built", "deductible"],
+                "categorical": ["state", "construction"],
+                "boolean": ["wind_cover"],
+            },
+            "peer_groups": {"by": ["construction"]},
+            "model": {"rounds": 20, "params": {"max_depth": 3, "eta": 0.3}},
+            "relativities": {"refits": 0},
+        }
+        self.save(generate(1200) if frame is None else frame)
+        self.set(**sections)
+
+    def save(self, frame):
+        self.frame = frame
+        frame.to_csv(self.folder / "policies.csv", index=False)
+
+    def set(self, **sections):
+        for key, value in sections.items():
+            self.settings[key] = self.settings.get(key, {}) | value if isinstance(value, dict) else value
+        self.file.write_text(
+            "\n".join(f"{key} = {toml(value)}" for key, value in self.settings.items()), "utf-8"
+        )
+        return self
+
+    def build(self):
+        return Build(load_project(self.file))
+
+    def publish(self):
+        """Refresh without Dagster, and return the progress lines."""
+        said = []
+        with exclusive(project := load_project(self.file), print):
+            said.append(publish(Build(project, said.append)))
+        return "\n".join(said)
+
+    def cleaned(self):
+        """The usable rows, and the excluded ones."""
+        folder = self.build().policies.folder
+        return pd.read_parquet(folder / "policies.parquet"), pd.read_parquet(folder / "excluded.parquet")
+
+    def cli(self, *words):
+        return cli.main([words[0], "-p", str(self.file), *map(str, words[1:])])
+
+    def query(self, text, *parameters):
+        with duckdb.connect(self.database.resolve(), read_only=True) as db:
+            return db.sql(text, params=parameters or None).to_arrow_table().to_pandas()
+
+    def value(self, text, *parameters):
+        return self.query(text, *parameters).iloc[0, 0]
+
+    @property
+    def release(self):
+        return self.value("SELECT release_id FROM release")

@@ -1,0 +1,228 @@
+"""Training, intervals and existing models, against known truth."""
+
+import pickle
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost as xgb
+from numpy.testing import assert_allclose
+from support import OVERFITTED, TUNED, Book, target
+
+from shap_assets.errors import UserError
+from shap_assets.model import refits
+from shap_assets.portfolio.demo import CONSTRUCTION, DEDUCTIBLES, generate
+
+FEATURES = ["state", "units", "construction", "year_built", "deductible", "wind_cover"]
+
+
+def test_the_true_effects_are_recovered(published):
+    table = published.query(
+        "FROM relativities WHERE peer_group = 'all' AND feature = 'construction'"
+    ).set_index("level")
+    for level, effect in CONSTRUCTION.items():
+        assert np.log(table.relativity[level] / table.relativity["Frame"]) == pytest.approx(
+            effect - 0.2, abs=0.06
+        )
+    top = published.query("FROM interactions WHERE peer_group = 'all' AND rank = 1").iloc[0]
+    assert {top.feature_a, top.feature_b} == {"state", "wind_cover"}
+    within = published.query("FROM importance WHERE peer_group = 'state=FL' AND feature = 'state'").iloc[0]
+    assert within["rank"] == 1 < within.rank_within
+
+
+def test_every_group_has_intervals(published):
+    table = published.query("FROM relativities WHERE NOT suppressed")
+    base, others = table[table.is_base], table[~table.is_base]
+    assert ((others.ci_low < others.relativity) & (others.relativity < others.ci_high)).all()
+    assert (base[["ci_low", "ci_high"]] == 1).all(axis=None)
+
+
+@pytest.mark.parametrize("most_rows", [10**6, 1000])  # whole refits, and thinned ones
+@pytest.mark.parametrize("copies", [1, 4])
+def test_intervals_have_the_textbook_width(tmp_path, monkeypatch, most_rows, copies):
+    """A difference of two means has standard error 2σ/√n, and copies of a policy add nothing."""
+    monkeypatch.setattr(refits, "REFIT_ROWS", most_rows)
+    rng, n = np.random.default_rng(0), 3000
+    frame = pd.DataFrame({"holder": range(n), "flag": np.arange(n) % 2, "coverage_limit": 1})
+    frame["premium"] = np.exp(frame.flag + rng.normal(0, 0.5, n))
+    book = Book(
+        tmp_path,
+        pd.concat([frame] * copies),
+        data={"id": None, "split_by": "holder"},
+        features={"numeric": [], "categorical": [], "boolean": ["flag"]},
+        peer_groups={"by": []},
+        model=TUNED | {"holdout": 0},
+        relativities={"refits": 60},
+    )
+    book.publish()
+    row = book.query("FROM relativities WHERE NOT is_base").iloc[0]
+    assert np.log(row.ci_high / row.relativity) == pytest.approx(2 * 2 * 0.5 / np.sqrt(n), rel=0.25)
+
+
+def test_training_is_deterministic_and_blind_to_the_holdout(tmp_path):
+    first = Book(tmp_path / "first", model=TUNED)
+    first.publish()
+    held = first.frame.policy_no.isin(first.query("FROM predictions WHERE split = 'holdout'").policy_id)
+    second = Book(
+        tmp_path / "second",
+        first.frame.assign(premium=first.frame.premium * np.where(held, 1.1, 1)),
+        model=TUNED,
+    )
+    second.publish()
+    for query in ("SELECT content FROM model", "SELECT factor, level, relativity FROM tariff"):
+        assert first.query(query).equals(second.query(query))
+
+
+def test_the_holdout_follows_the_md5_of_split_by(book):
+    from hashlib import md5
+
+    policies, _ = book.set(data={"split_by": "units"}).cleaned()
+    draws = [
+        int.from_bytes(md5(f"{units:.0f}".encode()).digest()[:8], "little") / 2**64
+        for units in policies.units
+    ]
+    assert list(policies["__holdout"]) == [draw < 0.2 for draw in draws]
+
+
+@pytest.mark.parametrize("model", [TUNED, {}])
+def test_monotone_constraints_hold_against_the_data(book, model):
+    book.set(model=model | {"monotone": {"deductible": 1, "units": -1}}).publish()
+    fitted = book.build().model
+    rows = fitted.inputs(book.build().fetch(np.arange(200)))
+    for name, grid, direction in (("deductible", list(DEDUCTIBLES), 1), ("units", range(5, 500, 15), -1)):
+        at = [feature.name for feature in fitted.features].index(name)
+        rates = [fitted.explainer.model.raw_prediction(np.where(np.arange(6) == at, x, rows)) for x in grid]
+        assert (direction * np.diff(rates, axis=0) > -1e-5).all()
+        factors = book.query("FROM tariff WHERE factor = ? ORDER BY level_order", name).relativity
+        assert (direction * np.diff(factors) > -1e-12).all()
+
+
+@pytest.mark.parametrize("kind", ["frequency", "severity", "pure_premium"])
+def test_default_training_balances_on_every_kind(tmp_path, kind):
+    book = Book(tmp_path, generate(5000), target=target(kind), model=TUNED, relativities={"refits": 3})
+    book.publish()
+    assert book.value(
+        "SELECT value FROM model_metrics WHERE split = 'train' AND metric = 'actual_over_expected'"
+    ) == pytest.approx(1, abs=0.08)
+
+
+def test_features_with_nothing_in_them(book):
+    book.save(book.frame.assign(units=7, year_built=np.nan, construction=np.nan, wind_cover=True))
+    book.set(model=TUNED, relativities={"refits": 3}, peer_groups={"by": []}).publish()
+    table = book.query("FROM importance WHERE peer_group = 'all'").set_index("feature")
+    assert table.importance[["units", "year_built", "construction", "wind_cover"]].max() < 1e-5
+
+
+def test_a_flat_rate_has_no_nan(book):
+    book.save(book.frame.assign(premium=book.frame.coverage_limit / 128))
+    book.set(model=TUNED, relativities={"refits": 3})
+    assert book.cli("refresh") == 0
+    for table in ("importance", "relativities", "model_metrics", "tariff", "tariff_summary"):
+        assert (
+            book.value(
+                f"SELECT count(*) FROM {table} t WHERE t::VARCHAR ILIKE '%: nan%' OR t::VARCHAR ILIKE '%: -nan%'"
+            )
+            == 0
+        )
+
+
+def test_an_overfitted_model_is_not_published(book):
+    book.publish()
+    before = book.release
+    with pytest.raises(UserError, match="beats_a_constant failed.*worse than a constant"):
+        book.set(model=OVERFITTED).publish()
+    assert book.release == before
+
+
+def own_model(book, library, offset):
+    """Fit claim frequency as a team might, and return each policy's rate."""
+    frame = book.frame
+    X = frame[FEATURES].astype({"state": "category", "construction": "category", "year_built": float})
+    X["state"] = X.state.cat.reorder_categories(X.state.cat.categories[::-1])
+    margin = np.log(frame.exposure)
+    y, weight = (frame.claims, None) if offset else (frame.claims / frame.exposure, frame.exposure)
+    path = book.folder / "theirs.json"
+    if library == "xgboost":
+        data = xgb.DMatrix(
+            X, y, weight=weight, base_margin=margin if offset else None, enable_categorical=True
+        )
+        model = xgb.train({"objective": "count:poisson", "max_depth": 2}, data, 40)
+        rate = model.predict(
+            xgb.DMatrix(X, base_margin=0 * margin if offset else None, enable_categorical=True)
+        )
+    elif library == "lightgbm":
+        data = lgb.Dataset(X, y, weight=weight, init_score=margin if offset else None)
+        model = lgb.train(
+            {"objective": "poisson", "verbose": -1, "num_leaves": 4, "learning_rate": 0.3}, data, 40
+        )
+        rate = model.predict(X)
+    else:
+        import catboost
+
+        X = X.astype({"state": object, "construction": object}).fillna({"construction": "(missing)"})
+        model = catboost.CatBoostRegressor(
+            60, 0.2, 2, loss_function="Poisson", verbose=0, allow_writing_files=False
+        )
+        model.fit(
+            catboost.Pool(X, y, ["state", "construction"], weight=weight, baseline=margin if offset else None)
+        )
+        rate = model.predict(X)
+    model.save_model(str(path))
+    book.set(
+        target=target("frequency"),
+        model=TUNED | {"path": path.name, "offset": offset},
+        relativities={"refits": 4},
+    )
+    return rate
+
+
+@pytest.mark.parametrize("offset", [False, True])
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
+def test_an_existing_model_is_explained(book, library, offset):
+    rate = own_model(book, library, offset)
+    book.publish()
+    assert_allclose(book.query("FROM predictions").predicted, rate, rtol=1e-5)
+    assert list(book.query("FROM features ORDER BY position").feature) == FEATURES
+    assert book.value("SELECT count(ci_low) FROM relativities") == 0
+    assert book.cli("report") == 0
+    assert "trained elsewhere" in (book.folder / "book-report.html").read_text()
+
+
+def test_a_category_that_an_existing_model_has_not_seen_is_counted(book):
+    own_model(book, "xgboost", offset=False)
+    book.save(book.frame.assign(state=book.frame.state.mask(book.frame.index < 7, "ZZ")))
+    book.publish()
+    assert book.value("SELECT n_unseen FROM features WHERE feature = 'state'") == 7
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model": {"offset": False}}, "is_balanced failed.*offset"),
+        ({"model": {"offset": None}}, "needs offset = true or false"),
+        ({"features": {"boolean": []}}, "has the features .*wind_cover.* but"),
+        (
+            {
+                "features": {
+                    "numeric": ["units", "year_built"],
+                    "categorical": ["state", "construction", "deductible"],
+                }
+            },
+            "takes 'deductible' as numeric",
+        ),
+        ({"model": {"path": "pickled.json"}}, "pickle"),
+        ({"model": {"path": "linear.json"}}, "reg:squarederror.*log link"),
+        ({"model": {"path": "cut.json"}}, "cut.json cannot be used"),
+    ],
+)
+def test_an_existing_model_that_does_not_fit_is_refused(book, change, message):
+    own_model(book, "xgboost", offset=True)
+    (book.folder / "pickled.json").write_bytes(pickle.dumps({}))
+    (book.folder / "cut.json").write_bytes((book.folder / "theirs.json").read_bytes()[:500])
+    xgb.train({}, xgb.DMatrix(book.frame[["units"]], book.frame.claims), 1).save_model(
+        book.folder / "linear.json"
+    )
+    with pytest.raises(UserError, match=message):
+        book.set(**change).publish()
+    assert not book.database.exists()

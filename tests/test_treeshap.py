@@ -1,0 +1,286 @@
+"""The engine against the libraries' own values, and against Shapley's formula."""
+
+import json
+import subprocess
+import sys
+from itertools import combinations
+from math import factorial
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import pytest
+import shap
+import xgboost as xgb
+from numpy.testing import assert_allclose, assert_array_equal
+
+from shap_assets import explain, explain_interactions
+from shap_assets.treeshap import Explainer, engine
+
+XGBOOST_OBJECTIVES = [
+    *("reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie", "binary:logistic", "reg:logistic"),
+    *("binary:logitraw", "binary:hinge", "reg:absoluteerror", "reg:pseudohubererror", "reg:squaredlogerror"),
+    *("reg:quantileerror", "survival:cox", "survival:aft", "multi:softprob", "rank:pairwise"),
+]
+LIGHTGBM_OBJECTIVES = [
+    "regression",
+    "poisson",
+    "gamma",
+    "tweedie",
+    "binary",
+    "multiclass",
+    "huber",
+    "quantile",
+]
+
+
+def data(seed, rows=500, features=7, levels=9):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, features)).round(1), columns=[f"x{j}" for j in range(features)])
+    signal = np.sin(X).sum(axis=1) / np.sqrt(features) + X.x0 * X.x1 / 3
+    X = X.mask(rng.random(X.shape) < 0.08)
+    codes = rng.integers(-1, levels, rows)
+    X["kind"] = pd.Categorical.from_codes(codes, [f"k{at}" for at in range(levels)])
+    return X, np.exp((signal + np.cos(codes) + rng.normal(size=rows) / 2) / 2).to_numpy()
+
+
+def label(objective, y):
+    if objective.startswith("multi"):
+        return np.digitize(y, [0.8, 1.4])
+    return y > 1 if objective.startswith(("binary", "rank", "reg:logistic")) else y
+
+
+def matrix(X, y=None, **options):
+    return xgb.DMatrix(X, y, enable_categorical=True, **options)
+
+
+def tabulated(model, X, interactions=False):
+    """Values from the tables, however few the rows, with the expected value as a last column."""
+    explainer = Explainer(model, always_tables=True)
+    assert all(own.can_tabulate for own in explainer.engines)
+    if interactions:
+        return np.moveaxis(explainer.interactions(X)[0], -1, 1).squeeze()
+    values, expected = explainer.values(X)
+    return np.concatenate([values, np.tile(expected, (len(X), 1, 1))], axis=1).transpose(0, 2, 1).squeeze()
+
+
+def same(ours, theirs):
+    assert_allclose(ours, np.reshape(theirs, ours.shape), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_random_xgboost_models(seed):
+    objective = XGBOOST_OBJECTIVES[seed % len(XGBOOST_OBJECTIVES)]
+    X, y = data(seed, features=(3, 7, 20)[seed % 3], levels=(3, 9, 100)[seed // 16])
+    params = {
+        "objective": objective,
+        "max_depth": 1 + seed % 12,
+        "eta": 0.2,
+        "min_child_weight": 0.1,
+        "nthread": 1,
+    }
+    params |= {"multi:softprob": {"num_class": 3}, "reg:quantileerror": {"quantile_alpha": 0.3}}.get(
+        objective, {}
+    )
+    bounds = {"label_lower_bound": y, "label_upper_bound": y} if objective == "survival:aft" else {}
+    model = xgb.train(params, matrix(X, label(objective, y), **bounds), 8)
+    fresh = data(seed + 100, 80, X.shape[1] - 1, len(X.kind.cat.categories))[0]
+    same(tabulated(model, fresh), model.predict(matrix(fresh), pred_contribs=True))
+    theirs = model.predict(matrix(fresh[:10]), pred_interactions=True)
+    same(tabulated(model, fresh[:10], interactions=True), theirs[..., :-1, :-1])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_lightgbm_models(seed):
+    objective = LIGHTGBM_OBJECTIVES[seed % 8]
+    X, y = data(seed, levels=(3, 9, 100)[seed % 3])
+    params = {
+        "objective": objective,
+        "max_depth": 1 + seed % 12,
+        "num_leaves": 60,
+        "min_data_in_leaf": 3,
+        "verbose": -1,
+    }
+    params |= {"min_data_per_group": 2, "cat_smooth": 1, "zero_as_missing": seed % 5 == 0, "num_threads": 1}
+    params |= {"num_class": 3} if objective == "multiclass" else {}
+    train = X.fillna({"x0": 0.5}) if seed % 2 else X  # so that some NaN is new to the model
+    model = lgb.train(params, lgb.Dataset(train, label(objective, y)), 8)
+    theirs = model.predict(X, pred_contrib=True)
+    same(tabulated(model, X), theirs)
+    same(
+        tabulated(model, X, interactions=True).sum(axis=-1),
+        theirs.reshape(len(X), -1, X.shape[1] + 1)[..., :-1],
+    )
+
+
+def coalition_value(node, row, known):
+    if "leaf" in node:
+        return node["leaf"]
+    children = {child["nodeid"]: child for child in node["children"]}
+    if node["split"] not in known:
+        return sum(c["cover"] / node["cover"] * coalition_value(c, row, known) for c in children.values())
+    x = np.float32(row[node["split"]])
+    side = "missing" if np.isnan(x) else "yes" if x < np.float32(node["split_condition"]) else "no"
+    return coalition_value(children[node[side]], row, known)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equals_shapleys_formula(seed):
+    X, y = data(seed, features=4)
+    X = X.drop(columns="kind")
+    model = xgb.train({"max_depth": 5}, matrix(X, y), 3)
+    trees = [json.loads(tree) for tree in model.get_dump(with_stats=True, dump_format="json")]
+    names, values, pairs = list(X), tabulated(model, X[:5]), tabulated(model, X[:5], interactions=True)
+
+    def index(row, players):
+        others, total = [name for name in names if name not in players], 0
+        for size in range(len(others) + 1):
+            weight = factorial(size) * factorial(len(others) - size) / factorial(len(others) + 1)
+            for known in combinations(others, size):
+                for count in range(len(players) + 1):
+                    for joined in combinations(players, count):
+                        value = sum(coalition_value(tree, row, {*known, *joined}) for tree in trees)
+                        total += weight * (-1) ** (len(players) - count) * value
+        return total
+
+    for at, row in X[:5].iterrows():
+        same(values[at, :-1], [index(row, [name]) for name in names])
+        same(pairs[at, 0, 1:], [index(row, ["x0", name]) / 2 for name in names[1:]])
+
+
+@pytest.mark.filterwarnings("ignore:.*dart")
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"booster": "dart", "rate_drop": 0.4},
+        {"tree_method": "exact", "gamma": 2, "max_depth": 8},  # leaves pruned nodes behind
+        {"gamma": 1e9},  # single leaves
+        {"num_parallel_tree": 3, "subsample": 0.6},
+        {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 40},
+    ],
+    ids=str,
+)
+def test_unusual_boosters(params):
+    X, y = data(0)
+    X = X.drop(columns="kind")
+    model = xgb.train(params, matrix(X, y), 10)
+    ours = tabulated(model, X)
+    same(ours.sum(axis=1), model.predict(matrix(X), output_margin=True))
+    same(ours, model.predict(matrix(X), pred_contribs=True))
+
+
+def test_zero_cover_gives_numbers_that_add_up():
+    X, y = data(0)
+    X = X.drop(columns="kind")
+    model = xgb.train({"max_depth": 6}, matrix(X, y), 3)
+    refresh = {"process_type": "update", "updater": "refresh", "refresh_leaf": 0}
+    with pytest.warns(UserWarning, match="updater"):
+        model = xgb.train(refresh, matrix(X[:10], y[:10]), 3, xgb_model=model)
+    assert "cover=0\n" in model.get_dump(with_stats=True)[0]
+    same(tabulated(model, X).sum(axis=1), model.predict(matrix(X), output_margin=True))
+
+
+@pytest.mark.parametrize("rows", [1, 400])  # through shap, and by tables
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_wrappers_stop_early_and_match_by_name_and_label(library, rows):
+    (X, y), (held, held_y) = data(0), data(1)
+    if library == "xgboost":
+        model = xgb.XGBRegressor(early_stopping_rounds=3, enable_categorical=True)
+        model.fit(X, y, eval_set=[(held, held_y)], verbose=False)
+        assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
+    else:
+        model = lgb.LGBMRegressor(learning_rate=0.5, verbose=-1, min_data_per_group=5)
+        model.fit(X, y, eval_set=[(held, held_y)], callbacks=[lgb.early_stopping(3, verbose=False)])
+    X = X[:rows]
+    shuffled = X[X.columns[::-1]].assign(
+        extra=1, kind=X.kind.cat.set_categories(["unused", *X.kind.cat.categories[::-1]])
+    )
+    result = explain(model, shuffled)
+    assert isinstance(result, shap.Explanation) and result.feature_names == list(X)
+    same(result.values.sum(axis=1) + result.base_values, model.predict(X))
+    same(explain_interactions(model, shuffled).values.sum(axis=2), result.values)
+
+    with pytest.warns(UserWarning, match="'kind' has categories .* not seen.*new"):
+        unseen = explain(model, X.assign(kind="new"))
+    same(unseen.values, explain(model, X.assign(kind=None)).values)
+    with pytest.raises(ValueError, match=r"lacks the model's features \['x2'\]"):
+        explain(model, X.drop(columns="x2"))
+
+
+def test_a_sentinel_for_missing():
+    X, y = data(0)
+    X = X.drop(columns="kind").fillna(-999).to_numpy()
+    model = xgb.XGBRegressor(n_estimators=10, missing=-999).fit(X, y)
+    theirs = model.get_booster().predict(matrix(X[:30], missing=-999), pred_interactions=True)
+    same(tabulated(model, X[:30], interactions=True), theirs[:, :-1, :-1])
+
+
+def test_thousands_of_categories():
+    X, y = data(0, rows=20_000, features=2, levels=5000)
+    model = xgb.train({"max_depth": 5, "max_cat_threshold": 500}, matrix(X, y), 4)
+    same(tabulated(model, X)[:200], model.predict(matrix(X[:200]), pred_contribs=True))
+
+
+def test_labels_beyond_ascii_are_matched_or_refused():
+    X, y = data(0, levels=3)
+    X["kind"] = X.kind.cat.rename_categories(["Ünï", "é", "z"])
+    model = xgb.train({}, matrix(X, y), 5)
+    if b"utf8_bytes" not in model.save_raw():
+        with pytest.raises(ValueError, match="garbles"):
+            explain(model, X)
+    else:
+        same(tabulated(model, X.astype({"kind": object})), model.predict(matrix(X), pred_contribs=True))
+
+
+def test_paths_too_long_for_tables_go_through_shap():
+    X = np.tile(np.eye(20), (5, 1))
+    model = xgb.train({"max_depth": 19, "lambda": 0}, matrix(X, X @ 1.5 ** -np.arange(20.0)), 1)
+    assert not Explainer(model).engines[0].can_tabulate
+    result = explain(model, X)
+    same(result.values.sum(axis=1) + result.base_values, model.predict(matrix(X)))
+
+
+def test_catboost():
+    import catboost
+
+    X, y = data(0)
+    X["kind"] = X.kind.astype(object).fillna("none")
+    model = catboost.CatBoostRegressor(20, verbose=0, cat_features=["kind"], allow_writing_files=False).fit(
+        X, y
+    )
+    result = explain(model, X[X.columns[::-1]])
+    same(result.values.sum(axis=1) + result.base_values, model.predict(X))
+
+
+def test_results_do_not_depend_on_threads_or_slices(monkeypatch):
+    X, y = data(0, rows=3000, features=20)
+    model = xgb.train({"max_depth": 6}, matrix(X, y), 20)
+    usual = tabulated(model, X)
+    monkeypatch.setattr(engine, "_threads", lambda: 5)
+    assert_array_equal(tabulated(model, X), usual)
+    for limit in ("SLICE_BYTES", "WAVE_BYTES", "BATCH_BYTES"):
+        monkeypatch.setattr(engine, limit, 50_000)
+    same(tabulated(model, X), usual)
+    assert explain(model, X[:0]).values.shape == (0, 21)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_shaps_plots_take_the_result():
+    import matplotlib
+
+    matplotlib.use("Agg")
+    X, y = data(0)
+    result = explain(xgb.train({}, matrix(X, y), 5), X)
+    assert shap.plots.beeswarm(result, show=False).collections
+    assert shap.plots.scatter(result[:, "x0"], show=False).collections
+    matplotlib.pyplot.close("all")
+    labels = [
+        text.get_text()
+        for text in shap.plots.waterfall(result[0], show=False).figure.axes[0].get_yticklabels()
+    ]
+    assert f"{X.kind[0]} = kind" in labels
+
+
+def test_explain_does_not_import_dagster():
+    code = "import sys; from shap_assets import explain; sys.exit('dagster' in sys.modules or 'duckdb' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
