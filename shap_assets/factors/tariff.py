@@ -1,30 +1,30 @@
 """A multiplicative tariff that imitates the model: a base rate, one-way tables and a few two-way ones.
 
-Log factors are fitted jointly to the model's log predictions by ridge least squares. Rows are
-weighted by the curvature of the deviance, so this minimises deviance to second order.
+The factors are fitted jointly, by backfitting, to minimise deviance from the model's predictions.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise, product
+from itertools import combinations, product
 from math import prod
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 from scipy.optimize import isotonic_regression
 
 from shap_assets.factors.banding import choose_edges
 from shap_assets.factors.levels import Levels
 from shap_assets.model.features import Feature
-from shap_assets.model.targets import FAMILIES
+from shap_assets.model.targets import FAMILIES, Family
 from shap_assets.project import Project
 
 CREDIBILITY_ROWS = 10  # a cell with this many rows of average weight goes half way from 1 to its own value
 LEAST_BAND_GAIN, LEAST_TABLE_GAIN = 5e-5, 1e-3  # as shares of the variance of the model's log predictions
 PAIRED_FEATURES = 15
 MAX_CELLS = 2_000
-SWEEPS = 60
+SHORTLIST = 30  # pairs that are tried again after the first choice
+SWEEPS = 12
 
 
 @dataclass
@@ -39,8 +39,12 @@ class Factor:
         return cls(axes, np.zeros(prod(len(axis.labels) for axis in axes)))
 
     @property
+    def features(self) -> list[str]:
+        return [axis.feature for axis in self.axes]
+
+    @property
     def name(self) -> str:
-        return " × ".join(axis.feature for axis in self.axes)
+        return " × ".join(self.features)
 
     def cells(self, index: dict[str, np.ndarray]) -> np.ndarray:
         first, *second = (index[axis.feature] for axis in self.axes)
@@ -66,80 +70,95 @@ def fit_tariff(
     project: Project, features: list[Feature], levels: dict[str, Levels], rows: pa.Table
 ) -> list[Factor]:
     """Fit the tables to training rows. `levels` supplies the categories."""
-    target = rows["__log_predicted"].to_numpy()
-    weight = rows["__weight"].to_numpy() * FAMILIES[project.target.kind].curvature(target)
-    weight /= weight.mean()
-    target = target - np.average(target, weights=weight)
-    variation = max(weight @ target**2, 1e-9)
+    fit = _Fit(FAMILIES[project.target.kind], rows, project.model.monotone)
+    variation = max(fit.information @ fit.residual**2, 1e-9)
 
-    factors, sizes = [], []
-    for feature in features:
-        phi, own = rows[feature.shap].to_numpy().astype(np.float64), levels[feature.name]
-        if feature.kind == "numeric":
-            most, edges = (
-                project.tariff.max_bands,
-                sorted(set(project.relativities.bands.get(feature.name, []))),
-            )
-            if not 0 < len(edges) < most:
-                edges = choose_edges(
-                    rows[feature.name].to_numpy(), phi, weight, most, LEAST_BAND_GAIN * variation
-                )
-            own = Levels.of_bands(feature.name, edges)
-        factors.append(Factor.flat(own))
-        sizes.append(weight @ phi**2)
-    index = {factor.axes[0].feature: factor.axes[0].index(rows[factor.axes[0].feature]) for factor in factors}
+    def banded(name: str, curve: np.ndarray, partners: Sequence[np.ndarray] = ()) -> Levels:
+        most, edges = project.tariff.max_bands, sorted(set(project.relativities.bands.get(name, [])))
+        if not 0 < len(edges) < most:
+            x = rows[name].to_numpy()
+            edges = choose_edges(x, curve, fit.information, most, LEAST_BAND_GAIN * variation, partners)
+        return Levels.of_bands(name, edges)
+
+    def band_again(name: str) -> None:
+        """A SHAP curve includes shares of interactions. Band instead on what the other tables leave."""
+        own = [factor for factor in factors if name in factor.features]
+        effect = sum(factor.log_values[factor.cells(index)] for factor in own)
+        partners = [index[other] for factor in own for other in factor.features if other != name]
+        axis = banded(name, effect + fit.score / fit.information, partners)
+        index[name] = axis.index(rows[name]).astype(np.intp)
+        fit.eta -= effect
+        for factor in own:
+            factor.axes = tuple(axis if old.feature == name else old for old in factor.axes)
+            factor.log_values = Factor.flat(*factor.axes).log_values
+            fit.improve([factor], index, sweeps=2)
+        fit.improve(own, index, sweeps=2)
+
+    shap = {feature.name: rows[feature.shap].to_numpy() for feature in features}
+    sizes = [fit.information @ phi**2 for phi in shap.values()]
+    numeric = [feature.name for feature in features if feature.kind == "numeric"]
+    factors = [
+        Factor.flat(banded(name, phi) if name in numeric else levels[name]) for name, phi in shap.items()
+    ]
+    index = {factor.name: factor.axes[0].index(rows[factor.name]).astype(np.intp) for factor in factors}
+    fit.improve(factors, index, sweeps=4)
 
     strongest = [factors[at].axes[0] for at in sorted(np.argsort(sizes)[::-1][:PAIRED_FEATURES])]
-    candidates = [
+    pairs = [
         Factor.flat(a, b) for a, b in combinations(strongest, 2) if len(a.labels) * len(b.labels) <= MAX_CELLS
     ]
-    residual = _solve(factors, index, target, weight, project.model.monotone)
-    for _ in range(min(project.tariff.two_way_tables, len(candidates))):
-        weighted = weight * residual
-        gains = [_gain(candidate.cells(index), weighted, weight) for candidate in candidates]
+    for _ in range(min(project.tariff.two_way_tables, len(pairs))):
+        gains = [fit.gain(pair.cells(index)) for pair in pairs]
         if max(gains) < LEAST_TABLE_GAIN * variation:
             break
-        factors.append(candidates.pop(int(np.argmax(gains))))
-        residual = _solve(factors, index, target, weight, project.model.monotone)
+        chosen, *pairs = (pairs[at] for at in np.argsort(gains)[::-1][:SHORTLIST])
+        factors.append(chosen)
+        fit.improve(factors, index, sweeps=2)
+    for name in numeric:
+        band_again(name)
+    fit.improve(factors, index)
     return factors
 
 
-def _gain(cells: np.ndarray, weighted_residual: np.ndarray, weight: np.ndarray) -> float:
-    return float(
-        (np.bincount(cells, weighted_residual) ** 2 / (np.bincount(cells, weight) + CREDIBILITY_ROWS)).sum()
-    )
+class _Fit:
+    """The tariff's log rates as they approach the model's, in rows of average information."""
 
+    def __init__(self, family: Family, rows: pa.Table, monotone: Mapping[str, int]) -> None:
+        self.family, self.monotone = family, monotone
+        target, weight = rows["__log_predicted"].to_numpy(), rows["__weight"].to_numpy()
+        self.label, self.weight = (
+            family.label(np.exp(target)),
+            weight / np.mean(weight * family.curvature(target)),
+        )
+        self.information = self.weight * family.curvature(target)
+        self.eta = np.full(len(target), family.constant(np.exp(target), weight))
+        self.residual = target - self.eta
+        self.score = np.zeros(len(target))
 
-def _solve(
-    factors: list[Factor], index: dict[str, np.ndarray], target: np.ndarray, weight: np.ndarray, monotone: Any
-) -> np.ndarray:
-    """Update one table at a time on the normal equations, and return the residuals.
+    def gain(self, cells: np.ndarray) -> float:
+        """The fall in deviance that a further table would bring, to second order."""
+        return float(
+            (
+                np.bincount(cells, self.score) ** 2
+                / (np.bincount(cells, self.information) + CREDIBILITY_ROWS)
+            ).sum()
+        )
 
-    Each table is kept at a weighted mean of 0, so that a factor of 1 means average.
-    """
-    starts = np.cumsum([0, *(len(factor.log_values) for factor in factors)])
-    columns = np.stack(
-        [start + factor.cells(index) for start, factor in zip(starts, factors, strict=False)], axis=1
-    )
-    design = sparse.csr_array(
-        (
-            np.repeat(np.sqrt(weight), len(factors)),
-            columns.ravel(),
-            np.arange(len(target) + 1) * len(factors),
-        ),
-        shape=(len(target), starts[-1]),
-    )
-    gram, moment = (design.T @ design).tocsr(), design.T @ (np.sqrt(weight) * target)
-    beta, mass = np.concatenate([factor.log_values for factor in factors]), gram.diagonal()
-    blocks = [(slice(a, b), gram[a:b]) for a, b in pairwise(starts)]
-    for _ in range(SWEEPS):
-        for factor, (own, block) in zip(factors, blocks, strict=True):
-            credible = mass[own] + CREDIBILITY_ROWS
-            values = (moment[own] - block @ beta + mass[own] * beta[own]) / credible
-            if len(factor.axes) == 1 and (direction := monotone.get(factor.name)):
-                values[:-1] = isotonic_regression(
-                    values[:-1], weights=credible[:-1], increasing=direction > 0
-                ).x
-            centre = np.average(values, weights=mass[own])
-            factor.log_values = beta[own] = values - centre * ((mass[own] > 0) | (factor.name in monotone))
-    return target - design @ beta / np.sqrt(weight)
+    def improve(self, factors: list[Factor], index: dict[str, np.ndarray], sweeps: int = SWEEPS) -> None:
+        """Take a Newton step for each table in turn. Each keeps a mean of 0, so a factor of 1 is average."""
+        for _ in range(sweeps):
+            for factor in factors:
+                cells, old = factor.cells(index), factor.log_values
+                self.score, self.information = self.family.score(self.label, self.eta, self.weight)
+                score, mass = (np.bincount(cells, y, len(old)) for y in (self.score, self.information))
+                shrink = mass / (mass + CREDIBILITY_ROWS)
+                own = old + np.clip(score / np.where(mass > 0, mass, 1), -1, 1)
+                centre = np.average(own, weights=mass)
+                values = shrink * (own - centre)
+                if len(factor.axes) == 1 and (direction := self.monotone.get(factor.name)):
+                    values[:-1] = isotonic_regression(
+                        values[:-1], weights=mass[:-1] + 1e-9, increasing=direction > 0
+                    ).x
+                self.eta += (values + centre - old)[cells]
+                factor.log_values = values
+        self.score, self.information = self.family.score(self.label, self.eta, self.weight)

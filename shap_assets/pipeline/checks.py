@@ -55,7 +55,11 @@ def beats_a_constant(build: "Build") -> Result:
 def is_balanced(build: "Build") -> Result:
     """Over the book, actual is within a factor of 1.5 of expected."""
     balance = build.assessed.facts["balance"]
-    passed, message = 1 / WORST_BALANCE <= balance <= WORST_BALANCE, f"Actual over expected is {balance:.3g}"
+    averaged = "averaged in logs, " if build.family.power is None else ""
+    passed, message = (
+        1 / WORST_BALANCE <= balance <= WORST_BALANCE,
+        f"Over the book, {averaged}actual is {balance:.3g} times expected",
+    )
     cure = (
         "check [model] offset, and the units of the target"
         if build.project.model.path
@@ -75,7 +79,7 @@ def importance_sums_to_one(build: "Build") -> Result:
     return Result(
         all(gap <= 1e-9 for gap in gaps),
         max(gaps, default=0.0),
-        f"Importances were summed in {len(gaps)} peer groups",
+        f"Importances sum to within {max(gaps, default=0):.0e} of 1 in {len(gaps)} peer groups",
     )
 
 

@@ -47,7 +47,7 @@ def _series(names: dict[str, str], colours: list[str]) -> tuple[list[Spec], Spec
 def _actual_and_model(x: Spec, target: str, first: list[Spec]) -> Spec:
     transform, colour = _series({"actual": "Actual", "predicted": "Model"}, [WARM, INK])
     terms = TERMS[target]
-    y = _number("value", terms.rate.capitalize(), axis={"format": terms.format})
+    y = _number("value", terms.rate.capitalize(), axis={"format": terms.format.replace("%", "~%")})
     return {
         "height": 200,
         "transform": first + transform,
@@ -84,14 +84,20 @@ def _breakdowns() -> Spec:
         mark={"type": "bar", "tooltip": True, "invalid": "break-paths-show-domains"},
         encoding={
             "y": _label("label"),
-            "x": _number("avg_impact_pct", "Effect against the baseline (%)"),
+            "x": _number(
+                "avg_impact_pct", "Effect against the baseline (%)", scale={"domain": {"unionWith": [-5, 5]}}
+            ),
             "color": _SIGNED,
         },
     )
 
 
 def _relativities(target: str) -> Spec:
-    scale = {"zero": False, "padding": 12}
+    scale = {
+        "zero": False,
+        "padding": 12,
+        "domain": {"unionWith": [0.95, 1.05]},
+    }  # so that no effect looks like none
     tooltip = [
         _label("level", "Level"),
         *(_number(name, name, format=".3f") for name in ("relativity", "ci_low", "ci_high")),

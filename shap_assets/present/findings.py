@@ -16,7 +16,8 @@ def findings(group: dict[str, Any], tables: dict[str, Rows], terms: Terms, basel
     importance, sentences = tables["importance"], []
     if drivers := [row for row in importance[:3] if (row["importance_within"] or 0) >= 0.005]:
         shares = _listed([f"{row['feature']} ({row['importance_within']:.0%})" for row in drivers])
-        sentences.append(f"Differences in {terms.rate} between these policies come most from {shares}.")
+        where = "across the book" if group["peer_group"] == "all" else "within this group"
+        sentences.append(f"Differences in {terms.rate} {where} come most from {shares}.")
         levels = [
             row
             for row in tables["relativities"]
@@ -25,8 +26,8 @@ def findings(group: dict[str, Any], tables: dict[str, Rows], terms: Terms, basel
         if len(levels) > 1:
             low, *_, high = sorted(levels, key=lambda row: row["relativity"])
             sentences.append(
-                f"Other things equal, the model puts {high['feature']} {high['level']} at "
-                f"{high['relativity'] / low['relativity']:.2f} times {low['level']}."
+                f"For {high['feature']}, the highest relativity ({high['level']}) is "
+                f"{high['relativity'] / low['relativity']:.2f} times the lowest ({low['level']})."
             )
     else:
         sentences.append("The model finds no differences between these policies.")

@@ -2,7 +2,16 @@
 (() => {
   const data = JSON.parse(document.getElementById("figures").textContent);
   const byId = (id) => document.getElementById(id);
-  const number = (spec) => (value) => (value === null ? "–" : vega.formatLocale().format(spec)(value));
+  const number = (spec) => { // takes a format such as "+.1%" or ",.0f"
+    const digits = Number(spec.match(/\d/) ?? 0);
+    const { format } = new Intl.NumberFormat("en-US", {
+      style: spec.endsWith("%") ? "percent" : "decimal",
+      signDisplay: spec.startsWith("+") ? "exceptZero" : "auto",
+      minimumFractionDigits: digits,
+      maximumFractionDigits: digits,
+    });
+    return (value) => (value === null ? "–" : format(value));
+  };
   const [rate, count, share, factor] = [data.terms.format, ",", ".1%", ".3f"].map(number);
   let views = [];
   let drawing = 0;
@@ -27,7 +36,7 @@
 
   async function draw(node, name, values) {
     const spec = { ...data.charts[name], width: 490, autosize: { type: "fit-x", contains: "padding" }, data: { values } };
-    return vegaEmbed(node, spec, { actions: false, renderer: "svg" });
+    return vegaEmbed(node, spec, { actions: false, renderer: "svg", logLevel: 1 });
   }
 
   // The features that set the group apart most, then the rest as one.
@@ -83,6 +92,8 @@
         ["importance", "benchmarks", "interactions", "relativities", "breakdowns"].map((name) => rowsOf(group, name));
       const top = importance.slice(0, data.features);
       charts.push([byId("importance"), "importance", top], [byId("bridge"), "bridge", bridge(importance)]);
+      byId("bridge").hidden = whole;
+      byId("no-bridge").hidden = !whole;
       byId("benchmarks").hidden = benchmarks.length < 3;
       byId("interactions").hidden = !interactions.length;
       charts.push([byId("benchmarks"), "benchmarks", benchmarks], [byId("interactions"), "interactions", interactions]);
