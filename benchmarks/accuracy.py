@@ -38,13 +38,8 @@ def glm_effects(book, bases, kind, training):
 def one_book(design, kind, seed, rows, folder):
     book, bases, truth = books.simulate(design, kind, seed, rows)
     book.to_parquet(folder / "book.parquet")
-    kinds = {
-        name: {"str": "categorical", "bool": "boolean"}.get(str(book[name].dtype), "numeric")
-        for name in bases
-    }
-    features = "\n".join(
-        f"{k} = {[name for name in kinds if kinds[name] == k]}" for k in sorted(set(kinds.values()))
-    )
+    kinds = {name: {"str": "categorical", "bool": "boolean"}.get(str(book[name].dtype), "numeric") for name in bases}
+    features = "\n".join(f"{k} = {[name for name in kinds if kinds[name] == k]}" for k in sorted(set(kinds.values())))
     (folder / "p.toml").write_text(
         f'name = "p"\n[data]\npath = "book.parquet"\n[target]\nkind = "{kind}"\n{TARGETS[kind]}\n[features]\n{features}'
     )
@@ -55,9 +50,7 @@ def one_book(design, kind, seed, rows, folder):
     for name, own in table.groupby("feature"):
         level = build.levels[name].index(build.column(name))
         for label, effects in (("truth", truth), ("glm", glm)):
-            means = (np.bincount(level, weight * effects[name]) / np.bincount(level, weight))[
-                own.level_order - 1
-            ]
+            means = (np.bincount(level, weight * effects[name]) / np.bincount(level, weight))[own.level_order - 1]
             table.loc[own.index, label] = means - means[own.is_base]
     return table[~table.is_base & ~table.suppressed]
 
@@ -68,18 +61,14 @@ def main():
     parser.add_argument("--design", nargs="+", default=list(books.DESIGNS))
     parser.add_argument("--rows", type=int)
     args = parser.parse_args()
-    print(
-        "| Design | Target | Books | Our error | GLM's error | Ratio | Coverage |\n|---|---|---|---|---|---|---|"
-    )
+    print("| Design | Target | Books | Our error | GLM's error | Ratio | Coverage |\n|---|---|---|---|---|---|---|")
     for design in args.design:
         for kind in TARGETS:
             with tempfile.TemporaryDirectory() as folder:
                 t = pd.concat(
                     one_book(design, kind, 1000 + seed, args.rows, Path(folder)) for seed in range(args.books)
                 )
-            ours, glm = (
-                np.sqrt(((estimate - t.truth) ** 2).mean()) for estimate in (np.log(t.relativity), t.glm)
-            )
+            ours, glm = (np.sqrt(((estimate - t.truth) ** 2).mean()) for estimate in (np.log(t.relativity), t.glm))
             covered = np.exp(t.truth).between(t.ci_low, t.ci_high).mean()
             print(
                 f"| {design} | {kind} | {args.books} | {ours:.4f} | {glm:.4f} | {ours / glm:.2f} | {covered:.1%} |",

@@ -21,12 +21,13 @@ import duckdb
 from shap_assets.portfolio.demo import PROJECT, generate
 
 SETTINGS = (
-    PROJECT.replace('"state", "construction"]', '"sprinklers"]')
-    + "[model]\nrounds = 20\n[relativities]\nrefits = 3\n"
+    PROJECT.replace('"state", "construction"]', '"sprinklers"]') + "[model]\nrounds = 20\n[relativities]\nrefits = 3\n"
 )
-DIGEST = """SELECT (SELECT n_policies FROM release), (SELECT md5(content) FROM model), (SELECT count(*) FROM peer_group_members),
+DIGEST = """SELECT (SELECT n_policies FROM release), (SELECT md5(content) FROM model),
+    (SELECT count(*) FROM peer_group_members),
     (SELECT sum(abs(shap)) FROM shap_long), (SELECT sum(mean_abs_shap) FROM importance),
-    (SELECT sum(avg_impact) FROM breakdowns), (SELECT sum(ci_high) FROM relativities), (SELECT sum(relativity) FROM tariff)"""
+    (SELECT sum(avg_impact) FROM breakdowns), (SELECT sum(ci_high) FROM relativities),
+    (SELECT sum(relativity) FROM tariff)"""
 SIZES = 1000, 1300, 1600
 
 

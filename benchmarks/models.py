@@ -21,12 +21,16 @@ def table(rows, features=15, levels=(50, 12, 6, 3), seed=0):
     return pd.DataFrame(columns)
 
 
-def model(features=15, levels=(50, 12, 6, 3), depth=6, trees=300, rows=100_000):
-    X, rng = table(rows, features, levels, seed=1), np.random.default_rng(2)
+def response(X):
+    rng = np.random.default_rng(2)
     effects = [
         rng.normal(size=len(x.cat.categories))[x.cat.codes] if x.dtype == "category" else np.sin(x.fillna(0))
         for _, x in X.items()
     ]
     y = sum(effect / np.sqrt(1 + j) for j, effect in enumerate(effects)) + effects[0] * effects[4] / 2
-    data = xgb.DMatrix(X, 0.3 * y + rng.normal(0, 0.3, rows), enable_categorical=True)
-    return xgb.train({"max_depth": depth, "eta": 0.05}, data, trees)
+    return 0.3 * y + rng.normal(0, 0.3, len(X))
+
+
+def model(features=15, levels=(50, 12, 6, 3), depth=6, trees=300, rows=100_000):
+    X = table(rows, features, levels, seed=1)
+    return xgb.train({"max_depth": depth, "eta": 0.05}, xgb.DMatrix(X, response(X), enable_categorical=True), trees)

@@ -78,9 +78,7 @@ def explain(args: argparse.Namespace) -> None:
     if (args.policy_id is None) == (args.quotes is None):
         raise UserError("give either a POLICY_ID or --quotes FILE")
     if args.policy_id is not None and (args.csv or args.out):
-        raise UserError(
-            "--csv and --out go with --quotes: for one policy, query explain_policy with `sql --csv`"
-        )
+        raise UserError("--csv and --out go with --quotes: for one policy, query explain_policy with `sql --csv`")
     with Releases(project).open() as db:
         if args.quotes is None:
             from shap_assets.present.waterfall import describe_policy
@@ -136,11 +134,7 @@ def rollback(args: argparse.Namespace) -> None:
     project = load_project(args.project)
     with exclusive(project, say):
         if args.lift:
-            say(
-                "The next refresh publishes again"
-                if Releases(project).lift()
-                else "No rollback is being held"
-            )
+            say("The next refresh publishes again" if Releases(project).lift() else "No rollback is being held")
             return
         inputs = None
         with suppress(UserError):  # a source that has gone is no reason to refuse
@@ -157,9 +151,7 @@ def _write(project: Project, contents: dict[Path, bytes]) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="shap-assets", description="What drives the price, as tables in DuckDB."
-    )
+    parser = argparse.ArgumentParser(prog="shap-assets", description="What drives the price, as tables in DuckDB.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(function: Any, **project: Any) -> Any:

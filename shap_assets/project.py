@@ -46,7 +46,7 @@ class Data(Section):
     id: Names = []
     split_by: Names = []
     period: str | None = None
-    term: Names = Field([], max_length=2)
+    term: Names = Field(default=[], max_length=2)
     keep: Names = []
     where: str | None = None
     max_unusable: Share = 0.05
@@ -59,8 +59,8 @@ class Target(Section):
     claims: str | None = None
     exposure: str | None = None
     amount: str | None = None
-    cap: float | None = Field(None, gt=0)
-    outlier_factor: float | None = Field(None, gt=1)
+    cap: float | None = Field(default=None, gt=0)
+    outlier_factor: float | None = Field(default=None, gt=1)
 
     @property
     def columns(self) -> dict[str, str]:
@@ -82,17 +82,15 @@ class Features(Section):
 
 
 class PeerGroups(Section):
-    by: Annotated[
-        list[Names], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-    ] = []
+    by: Annotated[list[Names], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = []
     named: dict[str, str] = {}
-    min_policies: int = Field(30, ge=1)
-    min_level_policies: int = Field(10, ge=1)
+    min_policies: int = Field(default=30, ge=1)
+    min_level_policies: int = Field(default=10, ge=1)
 
 
 class Model(Section):
-    holdout: float = Field(0.2, ge=0, le=0.9)
-    rounds: int | None = Field(None, ge=1)
+    holdout: float = Field(default=0.2, ge=0, le=0.9)
+    rounds: int | None = Field(default=None, ge=1)
     params: dict[str, Any] = {}
     monotone: dict[str, Literal[-1, 0, 1]] = {}
     path: str | None = None
@@ -100,25 +98,25 @@ class Model(Section):
 
 
 class Relativities(Section):
-    bins: int = Field(5, ge=2, le=100)
-    refits: int = Field(16, ge=0, le=200)
+    bins: int = Field(default=5, ge=2, le=100)
+    refits: int = Field(default=16, ge=0, le=200)
     base: dict[str, str | bool | int | float] = {}
     bands: dict[str, Annotated[list[float], Field(min_length=1, max_length=200)]] = {}
 
 
 class Tariff(Section):
-    max_bands: int = Field(12, ge=2, le=12)
-    two_way_tables: int = Field(6, ge=0, le=20)
+    max_bands: int = Field(default=12, ge=2, le=12)
+    two_way_tables: int = Field(default=6, ge=0, le=20)
 
 
 class Storage(Section):
-    keep_releases: int = Field(5, ge=1)
-    keep_work: int = Field(2, ge=1)
+    keep_releases: int = Field(default=5, ge=1)
+    keep_work: int = Field(default=2, ge=1)
 
 
 class Compute(Section):
     scheduler: str | None = None
-    shard_rows: int = Field(500_000, ge=100)
+    shard_rows: int = Field(default=500_000, ge=100)
 
 
 class Mlflow(Section):
@@ -237,10 +235,7 @@ def _other_problems(project: Project) -> Iterator[str]:
     if project.relativities.refits in (1, 2):
         yield "[relativities] refits must be 0, for no intervals, or at least 3"
     for name in project.peer_groups.named:
-        if (
-            name in ("all", "holdout")
-            or not name.replace("_", "").replace("-", "").replace(" ", "").isalnum()
-        ):
+        if name in ("all", "holdout") or not name.replace("_", "").replace("-", "").replace(" ", "").isalnum():
             yield (
                 f"[peer_groups.named] cannot use the name {name!r}: use letters, digits, spaces, - and _, "
                 "and neither all nor holdout"

@@ -40,9 +40,7 @@ def literal(value: Any) -> str:
 def parquet(*paths: Path) -> str:
     """Name Parquet files as a table. Their paths are neither patterns nor Hive partitions."""
     plain = ("".join(f"[{c}]" if c in "*?[" else c for c in str(path)) for path in paths)
-    return (
-        f"read_parquet([{', '.join(map(literal, plain))}], hive_partitioning = false, union_by_name = true)"
-    )
+    return f"read_parquet([{', '.join(map(literal, plain))}], hive_partitioning = false, union_by_name = true)"
 
 
 def save(db: Connection, query: str, path: Path) -> None:

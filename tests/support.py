@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 from pathlib import Path
 
 import duckdb
@@ -33,11 +34,15 @@ def target(kind, **more):
     return {"premium": None, "limit": None, "kind": kind, **TARGETS[kind], **more}
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 def toml(value):
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{json.dumps(k)} = {toml(v)}" for k, v in value.items() if v is not None) + "}"
-        )
+        return "{" + ", ".join(f"{json.dumps(k)} = {toml(v)}" for k, v in value.items() if v is not None) + "}"
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -70,9 +75,7 @@ class Book:
     def set(self, **sections):
         for key, value in sections.items():
             self.settings[key] = self.settings.get(key, {}) | value if isinstance(value, dict) else value
-        self.file.write_text(
-            "\n".join(f"{key} = {toml(value)}" for key, value in self.settings.items()), "utf-8"
-        )
+        self.file.write_text("\n".join(f"{key} = {toml(value)}" for key, value in self.settings.items()), "utf-8")
         return self
 
     def build(self):

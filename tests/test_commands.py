@@ -1,10 +1,11 @@
 """Mistakes, explanations and quotes, through the command line."""
 
 import io
+import re
 import subprocess
 import sys
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -12,15 +13,13 @@ from numpy.testing import assert_allclose
 from shap_assets.cli import main
 from shap_assets.portfolio import peer_groups
 from shap_assets.portfolio.demo import generate
+from shap_assets.project import parse_project
 
 
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (
-            {"features": {"numeric": ["unitz"]}},
-            "no column 'unitz', which [features] names (did you mean 'units'?)",
-        ),
+        ({"features": {"numeric": ["unitz"]}}, "no column 'unitz', which [features] names (did you mean 'units'?)"),
         ({"model": {"holdot": 0.1}}, "[model] holdot is not a setting (did you mean 'holdout'?)"),
         ({"model": {"holdout": 2}}, "[model] holdout"),
         ({"model": {"params": {"max_dept": 3}}}, "max_dept"),
@@ -63,10 +62,7 @@ def test_the_demo_leaves_other_files_alone(book, capsys):
 
 def test_sql(published, capsys):
     assert (
-        published.cli(
-            "sql", "SELECT DISTINCT state, -1 AS n FROM policies WHERE state < 'A' ORDER BY 1", "--csv"
-        )
-        == 0
+        published.cli("sql", "SELECT DISTINCT state, -1 AS n FROM policies WHERE state < 'A' ORDER BY 1", "--csv") == 0
     )
     assert capsys.readouterr().out == "state,n\n<script>,-1\n'=1+1,-1\n"
     assert published.cli("sql", "DROP VIEW policies") == 1
@@ -75,9 +71,7 @@ def test_sql(published, capsys):
 
 def test_a_policys_waterfall(published, capsys):
     steps = published.query("FROM explain_policy('P-1042')")
-    policy = published.query(
-        "FROM policies JOIN predictions USING (policy_id) WHERE policy_id = 'P-1042'"
-    ).iloc[0]
+    policy = published.query("FROM policies JOIN predictions USING (policy_id) WHERE policy_id = 'P-1042'").iloc[0]
     assert steps.rate.iloc[-2] == pytest.approx(policy.predicted, rel=1e-5)
     assert steps.amount[0] + steps.impact_amount.sum() == pytest.approx(policy.premium)
     assert steps.amount[0] * (1 + steps.impact_pct / 100).prod() == pytest.approx(policy.premium)
@@ -106,9 +100,7 @@ def quote(book, frame, tmp_path, capsys):
 
 
 def test_a_known_policy_as_a_quote_gets_the_same_numbers(published, tmp_path, capsys):
-    quotes = quote(
-        published, published.frame[:40].assign(state=lambda f: f.state.str.lower()), tmp_path, capsys
-    )
+    quotes = quote(published, published.frame[:40].assign(state=lambda f: f.state.str.lower()), tmp_path, capsys)
     assert_allclose(quotes.predicted, published.query("FROM predictions LIMIT 40").predicted, rtol=1e-6)
     stored = published.query("FROM shap_values LIMIT 40")
     assert_allclose(quotes["impact_pct: state"], 100 * np.expm1(stored.state), atol=1e-3)
@@ -124,9 +116,9 @@ def test_the_range_holds_80_per_cent_of_fresh_quotes(published, tmp_path, capsys
 
 
 def test_odd_quotes_are_flagged(published, tmp_path, capsys):
-    risks = published.frame[["units", "year_built", "deductible", "state", "construction", "wind_cover"]][
-        :3
-    ].astype(object)
+    risks = published.frame[["units", "year_built", "deductible", "state", "construction", "wind_cover"]][:3].astype(
+        object
+    )
     risks.loc[0, "state"], risks.loc[1, "units"], risks.loc[2, "deductible"] = "Narnia", 90_000, "ask"
     quotes = quote(published, risks, tmp_path, capsys)
     for flags, expected in zip(
@@ -136,3 +128,13 @@ def test_odd_quotes_are_flagged(published, tmp_path, capsys):
     assert list(quotes.predicted.notna()) == [True, True, False]
     assert published.cli("explain", "--quotes", tmp_path / "quotes.csv") == 0
     assert "80% of such risks" in capsys.readouterr().out
+
+
+def test_the_documented_sql_and_project_file_are_valid(published, tmp_path):
+    docs = Path(__file__).parents[1] / "docs"
+    queries = [
+        q for block in re.findall(r"```sql\n(.*?);\n```", (docs / "sql.md").read_text(), re.S) for q in block.split(";")
+    ]
+    assert len(queries) == 9 and not any(published.query(query).empty for query in queries)
+    example = re.search(r"```toml\n(.*?)```", (docs / "your-data.md").read_text(), re.S)[1]
+    assert parse_project(example, tmp_path / "p.toml").name == "property"

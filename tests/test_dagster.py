@@ -20,9 +20,7 @@ def instance():
 def run(book, instance, assets=None, **options):
     job = build_definitions(book.file).resolve_job_def("refresh_book")
     selection = assets and [dg.AssetKey(["book", name]) for name in assets]
-    return job.execute_in_process(
-        instance=instance, asset_selection=selection, raise_on_error=False, **options
-    )
+    return job.execute_in_process(instance=instance, asset_selection=selection, raise_on_error=False, **options)
 
 
 def tick(book, instance):
@@ -50,10 +48,7 @@ def test_refresh_materialises_every_partition_with_its_metadata(book, capsys):
             described = {record.partition_key: record.asset_materialization.metadata for record in records}
             assert set(described) == set(book.query("FROM peer_groups").peer_group)
             assert "image/png" in described["construction=Frame"]["chart"].value
-            assert (
-                described["construction=Frame"]["policies"].value
-                == (book.frame.construction[2:] == "Frame").sum()
-            )
+            assert described["construction=Frame"]["policies"].value == (book.frame.construction[2:] == "Frame").sum()
             assert "suppressed" in described["construction=(missing)"]["status"].value
 
 

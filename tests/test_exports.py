@@ -39,7 +39,10 @@ def test_the_csv_alone_rates_every_policy(published, tmp_path):
     assert (tmp_path / "t.csv").read_text("utf-8-sig").startswith("factor,level,relativity,")
     p = published.query("FROM policies JOIN predictions USING (policy_id) ORDER BY policy_id")
     rate = rate_from_csv(tmp_path / "t.csv", p)
-    stored = "SELECT any_value(base_rate) * product(relativity) AS rate FROM policy_tariff, tariff_summary GROUP BY policy_id ORDER BY policy_id"
+    stored = (
+        "SELECT any_value(base_rate) * product(relativity) AS rate FROM policy_tariff, "
+        "tariff_summary GROUP BY policy_id ORDER BY policy_id"
+    )
     assert_allclose(rate, published.query(stored).rate, rtol=1e-12)
     assert rate.sum() == pytest.approx(p.predicted.sum())
 
@@ -66,9 +69,7 @@ def test_the_tariffs_shape(published):
 def test_thin_cells_lean_toward_one(book):
     rare = book.frame.index < 3
     book.save(
-        book.frame.assign(
-            state=book.frame.state.mask(rare, "ZZ"), premium=book.frame.premium * np.where(rare, 5, 1)
-        )
+        book.frame.assign(state=book.frame.state.mask(rare, "ZZ"), premium=book.frame.premium * np.where(rare, 5, 1))
     )
     book.set(tariff={"two_way_tables": 0}, model={"rounds": 100, "holdout": 0}).publish()
     modelled = np.exp(book.value("SELECT avg(shap) FROM shap_long WHERE value = 'ZZ'"))
@@ -83,7 +84,10 @@ def test_workbook(published, tmp_path):
     assert not any(cell.data_type == "f" for sheet in workbook for row in sheet for cell in row)
     assert workbook["state"]._charts
     row = next(row for row in workbook["state"].values if row[0] == "=1+1")
-    query = "SELECT weight, actual, predicted, relativity, ci_low, ci_high FROM relativities WHERE peer_group = 'all' AND level = '=1+1'"
+    query = (
+        "SELECT weight, actual, predicted, relativity, ci_low, ci_high FROM relativities "
+        "WHERE peer_group = 'all' AND level = '=1+1'"
+    )
     assert row[2:8] == pytest.approx(tuple(published.query(query).iloc[0]))
 
 
@@ -95,9 +99,7 @@ def test_json(published, tmp_path):
     stored = published.query(
         "SELECT feature, mean_abs_shap, mean_relativity FROM importance WHERE peer_group = 'old' ORDER BY rank"
     )
-    assert json.loads((tmp_path / "feature_importance.json").read_text()) == {
-        "features": stored.to_dict("list")
-    }
+    assert json.loads((tmp_path / "feature_importance.json").read_text()) == {"features": stored.to_dict("list")}
 
 
 def test_refusals(published, tmp_path, capsys):

@@ -1,7 +1,6 @@
 """Kills, a full disk, races and a cluster. benchmarks/faults.py is the long form of the first."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -9,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 from pandas.testing import assert_frame_equal
-from support import TUNED, Book
+from support import TUNED, Book, free_port
 
 from benchmarks import faults
 from shap_assets.errors import UserError
@@ -26,8 +25,7 @@ def test_kills(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"),
-    [(releases.Releases, "make_live"), (history.History, "record"), (releases.Releases, "prune")],
+    ("owner", "step"), [(releases.Releases, "make_live"), (history.History, "record"), (releases.Releases, "prune")]
 )
 def test_a_stop_between_the_steps_of_publishing(book, monkeypatch, owner, step):
     def stop(*_):
@@ -80,8 +78,7 @@ job.execute_in_process(instance=instance, asset_selection=keys, partition_key=sy
         [sys.executable, "-c", one_group, book.file, key] for key in ("all", "holdout")
     ]
     runs = [
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        for command in commands
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) for command in commands
     ]
     output = "".join(run.communicate()[0] for run in runs)
     assert [run.returncode for run in runs] == [0] * 4, output
@@ -100,12 +97,6 @@ def test_a_source_that_changes_mid_run(book, monkeypatch):
     book.save(generate(900))
     book.publish()
     assert book.value("SELECT count(*) FROM policies") == 900
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def test_a_cluster_gives_the_local_tables_though_a_worker_is_killed(tmp_path):
@@ -137,9 +128,7 @@ def test_a_cluster_gives_the_local_tables_though_a_worker_is_killed(tmp_path):
         workers = [start(*dask, "worker", address, *options, "--name", f"w{at}") for at in range(2)]
         client = stack.enter_context(Client(address, timeout=60))
         client.wait_for_workers(2, timeout=60)
-        victim = next(
-            key for key, worker in client.scheduler_info()["workers"].items() if worker["name"] == "w0"
-        )
+        victim = next(key for key, worker in client.scheduler_info()["workers"].items() if worker["name"] == "w0")
         refresh = start(*REFRESH, remote.set(compute={"scheduler": address}).file)
         while not client.processing([victim])[victim]:
             assert refresh.poll() is None, "the cluster was given no work"

@@ -33,9 +33,7 @@ def test_a_bordereau_gives_results_in_two_commands(capsys):
     project = load_project()
     assert project.target.columns == {"premium": "Premium", "limit": "Coverage Limit"}
     assert (project.data.id, project.data.period) == (["Policy No"], "Inception")
-    assert (
-        project.features.kinds["Sprinklers"] == "boolean" and project.features.kinds["Inception"] == "numeric"
-    )
+    assert project.features.kinds["Sprinklers"] == "boolean" and project.features.kinds["Inception"] == "numeric"
     assert project.peer_groups.by[0] == ["State"]
     for column, why in [
         ("Insured Name", "name"),
@@ -52,9 +50,9 @@ def test_a_bordereau_gives_results_in_two_commands(capsys):
 
 
 def test_init_says_which_flag_to_pass(capsys, folder):
-    generate(200)[["state", "units", "premium", "coverage_limit"]].rename(
-        columns={"coverage_limit": "Deckung"}
-    ).to_csv("a.csv")
+    generate(200)[["state", "units", "premium", "coverage_limit"]].rename(columns={"coverage_limit": "Deckung"}).to_csv(
+        "a.csv"
+    )
     assert main(["init", "a.csv"]) == 1
     assert "--limit COLUMN" in capsys.readouterr().err and not (folder / "shap_assets.toml").exists()
     assert main(["init", "a.csv", "--limit", "deckung"]) == 0

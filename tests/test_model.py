@@ -18,13 +18,11 @@ FEATURES = ["state", "units", "construction", "year_built", "deductible", "wind_
 
 
 def test_the_true_effects_are_recovered(published):
-    table = published.query(
-        "FROM relativities WHERE peer_group = 'all' AND feature = 'construction'"
-    ).set_index("level")
+    table = published.query("FROM relativities WHERE peer_group = 'all' AND feature = 'construction'").set_index(
+        "level"
+    )
     for level, effect in CONSTRUCTION.items():
-        assert np.log(table.relativity[level] / table.relativity["Frame"]) == pytest.approx(
-            effect - 0.2, abs=0.06
-        )
+        assert np.log(table.relativity[level] / table.relativity["Frame"]) == pytest.approx(effect - 0.2, abs=0.06)
     top = published.query("FROM interactions WHERE peer_group = 'all' AND rank = 1").iloc[0]
     assert {top.feature_a, top.feature_b} == {"state", "wind_cover"}
     within = published.query("FROM importance WHERE peer_group = 'state=FL' AND feature = 'state'").iloc[0]
@@ -65,9 +63,7 @@ def test_training_is_deterministic_and_blind_to_the_holdout(tmp_path):
     first.publish()
     held = first.frame.policy_no.isin(first.query("FROM predictions WHERE split = 'holdout'").policy_id)
     second = Book(
-        tmp_path / "second",
-        first.frame.assign(premium=first.frame.premium * np.where(held, 1.1, 1)),
-        model=TUNED,
+        tmp_path / "second", first.frame.assign(premium=first.frame.premium * np.where(held, 1.1, 1)), model=TUNED
     )
     second.publish()
     for query in ("SELECT content FROM model", "SELECT factor, level, relativity FROM tariff"):
@@ -78,10 +74,7 @@ def test_the_holdout_follows_the_md5_of_split_by(book):
     from hashlib import md5
 
     policies, _ = book.set(data={"split_by": "units"}).cleaned()
-    draws = [
-        int.from_bytes(md5(f"{units:.0f}".encode()).digest()[:8], "little") / 2**64
-        for units in policies.units
-    ]
+    draws = [int.from_bytes(md5(f"{units:.0f}".encode()).digest()[:8], "little") / 2**64 for units in policies.units]
     assert list(policies["__holdout"]) == [draw < 0.2 for draw in draws]
 
 
@@ -130,7 +123,7 @@ def test_a_flat_rate_has_no_nan(book):
 def test_an_overfitted_model_is_not_published(book):
     book.publish()
     before = book.release
-    with pytest.raises(UserError, match="beats_a_constant failed.*worse than a constant"):
+    with pytest.raises(UserError, match=r"beats_a_constant failed.*worse than a constant"):
         book.set(model=OVERFITTED).publish()
     assert book.release == before
 
@@ -144,35 +137,23 @@ def own_model(book, library, offset):
     y, weight = (frame.claims, None) if offset else (frame.claims / frame.exposure, frame.exposure)
     path = book.folder / "theirs.json"
     if library == "xgboost":
-        data = xgb.DMatrix(
-            X, y, weight=weight, base_margin=margin if offset else None, enable_categorical=True
-        )
+        data = xgb.DMatrix(X, y, weight=weight, base_margin=margin if offset else None, enable_categorical=True)
         model = xgb.train({"objective": "count:poisson", "max_depth": 2}, data, 40)
-        rate = model.predict(
-            xgb.DMatrix(X, base_margin=0 * margin if offset else None, enable_categorical=True)
-        )
+        rate = model.predict(xgb.DMatrix(X, base_margin=0 * margin if offset else None, enable_categorical=True))
     elif library == "lightgbm":
         data = lgb.Dataset(X, y, weight=weight, init_score=margin if offset else None)
-        model = lgb.train(
-            {"objective": "poisson", "verbose": -1, "num_leaves": 4, "learning_rate": 0.3}, data, 40
-        )
+        model = lgb.train({"objective": "poisson", "verbose": -1, "num_leaves": 4, "learning_rate": 0.3}, data, 40)
         rate = model.predict(X)
     else:
         import catboost
 
         X = X.astype({"state": object, "construction": object}).fillna({"construction": "(missing)"})
-        model = catboost.CatBoostRegressor(
-            60, 0.2, 2, loss_function="Poisson", verbose=0, allow_writing_files=False
-        )
-        model.fit(
-            catboost.Pool(X, y, ["state", "construction"], weight=weight, baseline=margin if offset else None)
-        )
+        model = catboost.CatBoostRegressor(60, 0.2, 2, loss_function="Poisson", verbose=0, allow_writing_files=False)
+        model.fit(catboost.Pool(X, y, ["state", "construction"], weight=weight, baseline=margin if offset else None))
         rate = model.predict(X)
     model.save_model(str(path))
     book.set(
-        target=target("frequency"),
-        model=TUNED | {"path": path.name, "offset": offset},
-        relativities={"refits": 4},
+        target=target("frequency"), model=TUNED | {"path": path.name, "offset": offset}, relativities={"refits": 4}
     )
     return rate
 
@@ -203,12 +184,7 @@ def test_a_category_that_an_existing_model_has_not_seen_is_counted(book):
         ({"model": {"offset": None}}, "needs offset = true or false"),
         ({"features": {"boolean": []}}, "has the features .*wind_cover.* but"),
         (
-            {
-                "features": {
-                    "numeric": ["units", "year_built"],
-                    "categorical": ["state", "construction", "deductible"],
-                }
-            },
+            {"features": {"numeric": ["units", "year_built"], "categorical": ["state", "construction", "deductible"]}},
             "takes 'deductible' as numeric",
         ),
         ({"model": {"path": "pickled.json"}}, "pickle"),
@@ -220,9 +196,7 @@ def test_an_existing_model_that_does_not_fit_is_refused(book, change, message):
     own_model(book, "xgboost", offset=True)
     (book.folder / "pickled.json").write_bytes(pickle.dumps({}))
     (book.folder / "cut.json").write_bytes((book.folder / "theirs.json").read_bytes()[:500])
-    xgb.train({}, xgb.DMatrix(book.frame[["units"]], book.frame.claims), 1).save_model(
-        book.folder / "linear.json"
-    )
+    xgb.train({}, xgb.DMatrix(book.frame[["units"]], book.frame.claims), 1).save_model(book.folder / "linear.json")
     with pytest.raises(UserError, match=message):
         book.set(**change).publish()
     assert not book.database.exists()

@@ -14,11 +14,7 @@ from shap_assets.portfolio.demo import generate
 CLEAN = generate(60).assign(construction=lambda f: f.construction.replace("Frame", "Béton armé"))
 TEXT = CLEAN.to_csv(index=False)
 LINES = TEXT.splitlines(keepends=True)
-TOTAL = {
-    "policy_no": "GRAND TOTAL",
-    "premium": CLEAN.premium.sum(),
-    "coverage_limit": CLEAN.coverage_limit.sum(),
-}
+TOTAL = {"policy_no": "GRAND TOTAL", "premium": CLEAN.premium.sum(), "coverage_limit": CLEAN.coverage_limit.sum()}
 
 
 def csv(sep=",", **columns):
@@ -35,7 +31,9 @@ def with_row(row):
 
 VARIANTS = {
     "semicolons": csv(";", premium=european(CLEAN.premium), coverage_limit=european(CLEAN.coverage_limit)),
-    "thousands points settled by another column": csv(";", premium=european(CLEAN.premium), deductible=european(CLEAN.deductible).str[:-3]),
+    "thousands points settled by another column": csv(
+        ";", premium=european(CLEAN.premium), deductible=european(CLEAN.deductible).str[:-3]
+    ),
     "tabs": csv("\t"),
     "bare CR": TEXT.replace("\n", "\r"),
     "CRLF": TEXT.replace("\n", "\r\n"),
@@ -55,12 +53,20 @@ VARIANTS = {
     "unlabelled total row": with_row(TOTAL | {"policy_no": None}),
     "footnote": TEXT + "\nSource: the policy system\n",
     "a line break in a cell": csv(carrier=CLEAN.carrier.mask(CLEAN.index == 50, 'two\n"lines"')),
-    "currency": csv(premium=CLEAN.premium.map("${:,.2f}".format), coverage_limit=CLEAN.coverage_limit.map("USD {:,}".format)),
+    "currency": csv(
+        premium=CLEAN.premium.map("${:,.2f}".format), coverage_limit=CLEAN.coverage_limit.map("USD {:,}".format)
+    ),
     "spaces as thousands": csv(coverage_limit=CLEAN.coverage_limit.map("{:,}".format).str.replace(",", "\u00a0")),
-    "flags": csv(wind_cover=np.where(CLEAN.wind_cover, np.resize(["Y", "yes", "1"], 60), np.resize(["N", "No ", "0.0"], 60))),
-    "spellings": csv(state=CLEAN.state.mask(CLEAN.state.duplicated() & ~CLEAN.state.duplicated(keep="last"), CLEAN.state.str.lower() + " ")),
+    "flags": csv(
+        wind_cover=np.where(CLEAN.wind_cover, np.resize(["Y", "yes", "1"], 60), np.resize(["N", "No ", "0.0"], 60))
+    ),
+    "spellings": csv(
+        state=CLEAN.state.mask(
+            CLEAN.state.duplicated() & ~CLEAN.state.duplicated(keep="last"), CLEAN.state.str.lower() + " "
+        )
+    ),
     "words for missing": csv(year_built=CLEAN.year_built.astype(object).fillna("n/a")),
-}  # fmt: skip
+}
 
 
 @pytest.fixture
@@ -98,12 +104,7 @@ def test_other_formats(book):
         db.execute(
             f"CREATE SCHEMA s; CREATE TABLE s.risks AS FROM '{book.folder}/book.parquet'; CREATE TABLE other (a INT)"
         )
-    for path, table in (
-        ("book.XLSX", None),
-        ("book.parquet", None),
-        ("part*", None),
-        ("warehouse.duckdb", "s.risks"),
-    ):
+    for path, table in (("book.XLSX", None), ("book.parquet", None), ("part*", None), ("warehouse.duckdb", "s.risks")):
         assert_frame_equal(book.set(data={"path": path, "table": table}).cleaned()[0], expected)
     assert list(book.set(data={"path": "book.XLSX", "table": None}).cleaned()[1].source_row) == [65]
 
@@ -136,11 +137,7 @@ def read_as(book, kind, cells, sep=";", **data):
         ("numeric", ["0"] * 30_000 + ["0.4"], [0] * 30_000 + [0.4]),
         ("categorical", ["02134", "NA", "None", "1.0", "1", ""], ["02134", "NA", "None", "1", "1", None]),
         ("categorical", ["Total", "Axa", "Total"], ["Total", "Axa", "Total"]),
-        (
-            "numeric",
-            ["2021-01-01", "1 Jan 2022", "January 1, 2023", "2024/01/01 10:30"],
-            [2021, 2022, 2023, 2024],
-        ),
+        ("numeric", ["2021-01-01", "1 Jan 2022", "January 1, 2023", "2024/01/01 10:30"], [2021, 2022, 2023, 2024]),
         ("numeric", ["31/12/2020", "02/01/2021"], [2020 + 365 / 366, 2021 + 1 / 365]),
         ("numeric", ["12/31/20", "02/01/21"], [2020 + 365 / 366, 2021 + 31 / 365]),
     ],
@@ -154,12 +151,7 @@ def test_cells_mean_what_was_typed(book, kind, cells, expected):
     [
         (["1.234", "2.500"], r"'x' has '1.234'.*decimal", {"decimal": ","}, [1234, 2500]),
         (["1,234", "7"], r"'x' has '1,234'.*decimal", {"decimal": ","}, [1.234, 7]),
-        (
-            ["02/01/2021"] * 2,
-            r"'x' has '02/01/2021'.*date_order",
-            {"date_order": "dmy"},
-            [2021 + 1 / 365] * 2,
-        ),
+        (["02/01/2021"] * 2, r"'x' has '02/01/2021'.*date_order", {"date_order": "dmy"}, [2021 + 1 / 365] * 2),
     ],
 )
 def test_ambiguity_names_the_setting_that_settles_it(book, cells, message, setting, expected):
@@ -174,10 +166,7 @@ def test_ambiguity_names_the_setting_that_settles_it(book, cells, message, setti
         ("".join([*LINES[:30], LINES[30].replace(",", ",x,", 1), *LINES[31:]]), "row 31, has 20 fields"),
         ("".join([*LINES[:30], LINES[30].rpartition(",")[0] + ',"0\n', *LINES[31:]]), "row 31.*quotation"),
         (csv(premium=np.resize(["$5", "€5"], 60)), "'premium' mixes the currencies"),
-        (
-            TEXT.replace("stories", "Units", 1).replace(",units", ",UNITS", 1),
-            "2 columns that read as 'units'",
-        ),
+        (TEXT.replace("stories", "Units", 1).replace(",units", ",UNITS", 1), "2 columns that read as 'units'"),
         (LINES[0], "no policies"),
         ("", "no policies"),
         (csv(units="many"), r"60 of 60 rows are unusable.*\n.*units is not a number.*row 2: 'many'"),
@@ -208,10 +197,8 @@ def test_no_row_vanishes(tmp_path):
     policies, excluded = book.cleaned()
     assert len(policies) + len(excluded) == 400
     unusable = excluded[excluded.reason != "left out by where"]
-    assert dict(zip(unusable.source_row - 2, unusable.reason, strict=True)) == {
-        row: f[2] for row, f in faults.items()
-    }
-    with pytest.raises(UserError, match="9 of .* rows are unusable.*limit of 1%"):
+    assert dict(zip(unusable.source_row - 2, unusable.reason, strict=True)) == {row: f[2] for row, f in faults.items()}
+    with pytest.raises(UserError, match=r"9 of .* rows are unusable.*limit of 1%"):
         book.set(data={"max_unusable": 0.01}).cleaned()
 
 
@@ -245,13 +232,9 @@ def test_term_annualises_premium_and_gives_exposure(book):
 
 
 def test_expressions_and_what_is_published(book):
-    book.save(
-        CLEAN.assign(units=CLEAN.units.mask(CLEAN.index == 0, 0), zip=np.resize(["02134", "10001"], 60))
-    )
+    book.save(CLEAN.assign(units=CLEAN.units.mask(CLEAN.index == 0, 0), zip=np.resize(["02134", "10001"], 60)))
     expressions = {"per_unit": "coverage_limit / units -- value", "tall": "Stories > 3"}
-    policies, _ = book.set(
-        features={"expressions": expressions, "boolean": ["tall"]}, data={"keep": ["zip"]}
-    ).cleaned()
+    policies, _ = book.set(features={"expressions": expressions, "boolean": ["tall"]}, data={"keep": ["zip"]}).cleaned()
     assert np.isnan(policies.per_unit[0]) and list(policies.per_unit[1:]) == list(CLEAN.value_per_unit[1:])
     assert list(policies.tall) == list(CLEAN.stories > 3)
     assert policies.zip[0] == "02134" and "carrier" not in policies

@@ -93,8 +93,7 @@ def test_rollback_holds_and_history_outlives_pruning(book, capsys):
     assert releases[1] in (book.folder / "book-report.html").read_text()
     for table in ("importance_history", "relativities_history"):
         assert (
-            list(book.query(f"SELECT DISTINCT release_id, created_at FROM {table} ORDER BY 2").release_id)
-            == releases
+            list(book.query(f"SELECT DISTINCT release_id, created_at FROM {table} ORDER BY 2").release_id) == releases
         )
     capsys.readouterr()
     book.cli("releases")
@@ -148,7 +147,7 @@ def test_a_newer_format_is_refused(book, capsys):
     book.publish()
     (record,) = book.folder.glob(".shap_assets/book/history/*/release.parquet")
     pd.read_parquet(record).assign(format_version=2).to_parquet(record)
-    with pytest.raises(UserError, match="history has format 2.*upgrade"):
+    with pytest.raises(UserError, match=r"history has format 2.*upgrade"):
         book.publish()
     book.database.chmod(0o644)
     with duckdb.connect(book.database.resolve()) as db:
@@ -158,9 +157,7 @@ def test_a_newer_format_is_refused(book, capsys):
 
 def test_the_published_schema_stands_still(published):
     """Adding to format 1 is free. Any other change needs a new format_version and a migration."""
-    columns = published.query(
-        "FROM duckdb_columns() WHERE NOT internal AND table_name NOT LIKE '\\_\\_%' ESCAPE '\\'"
-    )
+    columns = published.query("FROM duckdb_columns() WHERE NOT internal AND table_name NOT LIKE '\\_\\_%' ESCAPE '\\'")
     assert columns.comment.notna().all()
     assert (
         published.query(
@@ -170,8 +167,7 @@ def test_the_published_schema_stands_still(published):
         .all()
     )
     schema = [
-        f"{name}: " + ", ".join(own.column_name + " " + own.data_type)
-        for name, own in columns.groupby("table_name")
+        f"{name}: " + ", ".join(own.column_name + " " + own.data_type) for name, own in columns.groupby("table_name")
     ]
     assert schema == Path(__file__).with_name("schema_v1.txt").read_text().splitlines()
     assert published.database.stat().st_mode & 0o222 == 0

@@ -33,10 +33,7 @@ def as_text(x):
 
 @pytest.fixture(scope="module", params=list(TARGETS))
 def case(request, tmp_path_factory):
-    kind, frame = (
-        request.param,
-        generate({"severity": 7000, "rate_on_line": 3000}.get(request.param, 1500), seed=1),
-    )
+    kind, frame = (request.param, generate({"severity": 7000, "rate_on_line": 3000}.get(request.param, 1500), seed=1))
     frame["losses"] = np.where(frame.index % 5 == 0, frame.units / 10, 0.1)  # 80% ties
     book = Book(
         tmp_path_factory.mktemp(kind),
@@ -70,8 +67,7 @@ def case(request, tmp_path_factory):
     groups = {"all": source.index, "old": source.index[source.year_built.lt(1970).fillna(False)]}
     groups |= {f"construction={key}": own.index for key, own in source.groupby(as_text(source.construction))}
     groups |= {
-        f"state={s},wind_cover={str(w).lower()}": own.index
-        for (s, w), own in source.groupby(["state", "wind_cover"])
+        f"state={s},wind_cover={str(w).lower()}": own.index for (s, w), own in source.groupby(["state", "wind_cover"])
     }
     return book, policies, phi, outcome, groups, model, rows
 
@@ -97,18 +93,8 @@ def test_peer_groups_and_benchmarks(case):
     assert listed.n_policies.to_dict() == {key: len(members) for key, members in groups.items()}
     assert set(listed.index[listed.status == "ok"]) == set(shown(groups)) != set(groups)
     assert listed[listed.status == "suppressed"].actual.isna().all()
-    for table in (
-        "importance",
-        "breakdowns",
-        "relativities",
-        "benchmarks",
-        "interactions",
-        "peer_group_shap",
-    ):
-        assert set(book.query(f"SELECT DISTINCT peer_group FROM {table}").peer_group) == {
-            *shown(groups),
-            "holdout",
-        }
+    for table in ("importance", "breakdowns", "relativities", "benchmarks", "interactions", "peer_group_shap"):
+        assert set(book.query(f"SELECT DISTINCT peer_group FROM {table}").peer_group) == {*shown(groups), "holdout"}
     assert set(book.query("FROM peer_group_members WHERE peer_group = 'old'").policy_id) == set(groups["old"])
 
     own = outcome.loc[groups["old"]][policies.year[groups["old"]] == 2024]
@@ -143,9 +129,7 @@ def test_breakdowns(case):
     for key, members in shown(groups).items():
         for feature in phi:
             x, ours = policies[feature][members], table.loc[key, feature]
-            level = as_text(
-                quantile_bins(x, 4).map("Q{:.0f}".format, na_action="ignore") if x.dtype == float else x
-            )
+            level = as_text(quantile_bins(x, 4).map("Q{:.0f}".format, na_action="ignore") if x.dtype == float else x)
             count = level.value_counts().sort_index()
             assert ours.n_policies.to_dict() == count.to_dict()
             assert list(ours.suppressed) == list(count < 10)
@@ -181,9 +165,7 @@ def test_relativities(case):
             close(ours.relativity_mean_one, factor / factor.mean())
             if x.dtype == float:
                 for band in (
-                    ours[ours.level != "(missing)"]
-                    .fillna({"band_low": -np.inf, "band_high": np.inf})
-                    .itertuples()
+                    ours[ours.level != "(missing)"].fillna({"band_low": -np.inf, "band_high": np.inf}).itertuples()
                 ):
                     assert x[members].between(band.band_low, band.band_high, "right").sum() == band.n_policies
 
@@ -211,14 +193,8 @@ def test_metrics(case):
     def pair(rows):
         return (rows.actual, rows.predicted) if power else (np.log(rows.actual), rows.log_predicted)
 
-    close(
-        ours["holdout", "deviance"],
-        mean_tweedie_deviance(*pair(held), sample_weight=held.weight, power=power),
-    )
-    close(
-        ours["train", "deviance_explained"],
-        d2_tweedie_score(*pair(train), sample_weight=train.weight, power=power),
-    )
+    close(ours["holdout", "deviance"], mean_tweedie_deviance(*pair(held), sample_weight=held.weight, power=power))
+    close(ours["train", "deviance_explained"], d2_tweedie_score(*pair(train), sample_weight=train.weight, power=power))
     curve = held.assign(loss=held.weight * held.actual).groupby("predicted")[["weight", "loss"]].sum()
     x, y = np.vstack([[0, 0], curve.cumsum() / curve.sum()]).T
     close(ours["holdout", "gini"], 1 - 2 * np.trapezoid(y, x))
@@ -236,17 +212,12 @@ def test_macros_equal_the_stored_tables(case, table):
     assert book.query(f"FROM {table}_for(year_built = 1970)").empty
 
 
-@pytest.mark.skipif(
-    "OLD_DUCKDB_PYTHON" not in os.environ, reason="set OLD_DUCKDB_PYTHON to a Python with DuckDB 1.1"
-)
+@pytest.mark.skipif("OLD_DUCKDB_PYTHON" not in os.environ, reason="set OLD_DUCKDB_PYTHON to a Python with DuckDB 1.1")
 def test_an_old_client_gets_the_same_answers(case):
     book = case[0]
-    names = book.query(
-        "SELECT table_name FROM information_schema.tables WHERE table_name NOT IN ('release', 'model')"
-    )
+    names = book.query("SELECT table_name FROM information_schema.tables WHERE table_name NOT IN ('release', 'model')")
     queries = [
-        f"FROM {name}_for(year_built < 1970 AND state <> 'FL')"
-        for name in ("importance", "breakdowns", "relativities")
+        f"FROM {name}_for(year_built < 1970 AND state <> 'FL')" for name in ("importance", "breakdowns", "relativities")
     ]
     queries += [
         f"FROM explain_policy('{case[2].index[0]}')",
@@ -260,9 +231,7 @@ print(json.dumps([duckdb.__version__, [db.execute(query).fetchall() for query in
     assert version.startswith("1.1")
     for query, answer in zip(queries, answers, strict=True):
         ours = book.query(query)
-        assert_frame_equal(
-            pd.DataFrame(answer, columns=ours.columns).fillna(-1), ours.fillna(-1), check_dtype=False
-        )
+        assert_frame_equal(pd.DataFrame(answer, columns=ours.columns).fillna(-1), ours.fillna(-1), check_dtype=False)
 
 
 def test_a_macro_never_reads_the_callers_tables(published):
@@ -280,10 +249,7 @@ def test_a_macro_never_reads_the_callers_tables(published):
 
 def test_the_users_bands_and_base(book):
     book.set(
-        relativities={
-            "bands": {"units": [50, 100]},
-            "base": {"units": 20, "state": "oh", "wind_cover": False},
-        }
+        relativities={"bands": {"units": [50, 100]}, "base": {"units": 20, "state": "oh", "wind_cover": False}}
     ).publish()
     table = book.query("FROM relativities WHERE peer_group = 'all'")
     assert list(table[table.feature == "units"].level) == ["(-inf, 50]", "(50, 100]", "(100, inf)"]
@@ -300,9 +266,7 @@ def test_awkward_names_and_values(tmp_path):
         "year_built": "x",
         "wind_cover": "Has <wind> [Y]",
     }
-    frame = frame.rename(columns=names).assign(
-        **{'a"b': np.resize(values, len(frame)), "feature": frame.stories}
-    )
+    frame = frame.rename(columns=names).assign(**{'a"b': np.resize(values, len(frame)), "feature": frame.stories})
     features = {
         "numeric": ["weight", "order", "x", "feature"],
         "categorical": ["level", 'a"b'],
@@ -320,12 +284,7 @@ def test_awkward_names_and_values(tmp_path):
     assert groups.peer_group.is_unique and (groups.n_policies == 150).sum() == len(values)
     for group in groups[:16].itertuples():
         assert book.value(f"SELECT count(*) FROM policies WHERE {group.definition}") == group.n_policies
-    assert (
-        book.query(
-            """FROM relativities_for("a""b" = 'O''Brien' AND weight > 0 AND x > 0)"""
-        ).feature.nunique()
-        == 7
-    )
+    assert book.query("""FROM relativities_for("a""b" = 'O''Brien' AND weight > 0 AND x > 0)""").feature.nunique() == 7
     assert book.query("FROM breakdowns_for(feature > 1 AND level <> 'FL')").feature.nunique() == 7
     assert book.value("SELECT count(*) FROM policy_tariff WHERE factor = 'level'") == 1200
     assert len(book.query("FROM explain_policy('P-1001')")) == 9

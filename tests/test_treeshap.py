@@ -22,16 +22,7 @@ XGBOOST_OBJECTIVES = [
     *("binary:logitraw", "binary:hinge", "reg:absoluteerror", "reg:pseudohubererror", "reg:squaredlogerror"),
     *("reg:quantileerror", "survival:cox", "survival:aft", "multi:softprob", "rank:pairwise"),
 ]
-LIGHTGBM_OBJECTIVES = [
-    "regression",
-    "poisson",
-    "gamma",
-    "tweedie",
-    "binary",
-    "multiclass",
-    "huber",
-    "quantile",
-]
+LIGHTGBM_OBJECTIVES = ["regression", "poisson", "gamma", "tweedie", "binary", "multiclass", "huber", "quantile"]
 
 
 def data(seed, rows=500, features=7, levels=9):
@@ -72,16 +63,8 @@ def same(ours, theirs):
 def test_random_xgboost_models(seed):
     objective = XGBOOST_OBJECTIVES[seed % len(XGBOOST_OBJECTIVES)]
     X, y = data(seed, features=(3, 7, 20)[seed % 3], levels=(3, 9, 100)[seed // 16])
-    params = {
-        "objective": objective,
-        "max_depth": 1 + seed % 12,
-        "eta": 0.2,
-        "min_child_weight": 0.1,
-        "nthread": 1,
-    }
-    params |= {"multi:softprob": {"num_class": 3}, "reg:quantileerror": {"quantile_alpha": 0.3}}.get(
-        objective, {}
-    )
+    params = {"objective": objective, "max_depth": 1 + seed % 12, "eta": 0.2, "min_child_weight": 0.1, "nthread": 1}
+    params |= {"multi:softprob": {"num_class": 3}, "reg:quantileerror": {"quantile_alpha": 0.3}}.get(objective, {})
     bounds = {"label_lower_bound": y, "label_upper_bound": y} if objective == "survival:aft" else {}
     model = xgb.train(params, matrix(X, label(objective, y), **bounds), 8)
     fresh = data(seed + 100, 80, X.shape[1] - 1, len(X.kind.cat.categories))[0]
@@ -107,10 +90,7 @@ def test_random_lightgbm_models(seed):
     model = lgb.train(params, lgb.Dataset(train, label(objective, y)), 8)
     theirs = model.predict(X, pred_contrib=True)
     same(tabulated(model, X), theirs)
-    same(
-        tabulated(model, X, interactions=True).sum(axis=-1),
-        theirs.reshape(len(X), -1, X.shape[1] + 1)[..., :-1],
-    )
+    same(tabulated(model, X, interactions=True).sum(axis=-1), theirs.reshape(len(X), -1, X.shape[1] + 1)[..., :-1])
 
 
 def coalition_value(node, row, known):
@@ -245,9 +225,7 @@ def test_catboost():
 
     X, y = data(0)
     X["kind"] = X.kind.astype(object).fillna("none")
-    model = catboost.CatBoostRegressor(20, verbose=0, cat_features=["kind"], allow_writing_files=False).fit(
-        X, y
-    )
+    model = catboost.CatBoostRegressor(20, verbose=0, cat_features=["kind"], allow_writing_files=False).fit(X, y)
     result = explain(model, X[X.columns[::-1]])
     same(result.values.sum(axis=1) + result.base_values, model.predict(X))
 
@@ -274,10 +252,7 @@ def test_shaps_plots_take_the_result():
     assert shap.plots.beeswarm(result, show=False).collections
     assert shap.plots.scatter(result[:, "x0"], show=False).collections
     matplotlib.pyplot.close("all")
-    labels = [
-        text.get_text()
-        for text in shap.plots.waterfall(result[0], show=False).figure.axes[0].get_yticklabels()
-    ]
+    labels = [text.get_text() for text in shap.plots.waterfall(result[0], show=False).figure.axes[0].get_yticklabels()]
     assert f"{X.kind[0]} = kind" in labels
 
 

@@ -18,9 +18,7 @@ def build_definitions(project_file: str | Path) -> dg.Definitions:
     graph = Graph(load_project(project_file))
     assets = build_assets(graph)
     job = dg.define_asset_job(
-        graph.job_name,
-        selection=assets,
-        description="Brings every table up to date and publishes them, in one run.",
+        graph.job_name, selection=assets, description="Brings every table up to date and publishes them, in one run."
     )
     return dg.Definitions(
         assets=assets,

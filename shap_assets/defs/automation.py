@@ -33,9 +33,7 @@ def build_schedule(graph: Graph, job: Any) -> dg.ScheduleDefinition:
             default_status=dg.DefaultScheduleStatus.RUNNING,
         )
     except dg.DagsterInvalidDefinitionError:
-        raise UserError(
-            f'schedule {graph.project.schedule!r} is not a cron expression such as "0 6 * * *"'
-        ) from None
+        raise UserError(f'schedule {graph.project.schedule!r} is not a cron expression such as "0 6 * * *"') from None
 
 
 def build_sensor(graph: Graph) -> dg.SensorDefinition:
@@ -52,9 +50,7 @@ def build_sensor(graph: Graph) -> dg.SensorDefinition:
             with exclusive(project := graph.reload(), None):
                 known = instance.get_dynamic_partitions(graph.partitions_name)
                 inputs = fingerprint(source_stamp(project), project.text, known)
-                if inputs != done.get("inputs") and partitions.sync(
-                    instance, graph, Portfolio(project).groups
-                ):
+                if inputs != done.get("inputs") and partitions.sync(instance, graph, Portfolio(project).groups):
                     done["inputs"] = inputs
         except Busy:
             return dg.SkipReason("A run is in progress")

@@ -27,9 +27,7 @@ def build_checks(graph: Graph) -> list[dg.AssetChecksDefinition]:
     ]
 
 
-def _check(
-    graph: Graph, asset: str, check: Callable[[Any], Result], blocking: bool = True
-) -> dg.AssetChecksDefinition:
+def _check(graph: Graph, asset: str, check: Callable[[Any], Result], blocking: bool = True) -> dg.AssetChecksDefinition:
     @dg.asset_check(
         asset=graph.key(asset),
         name=check.__name__,

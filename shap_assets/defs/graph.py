@@ -55,9 +55,7 @@ class Graph:
         return project
 
     def resource(self) -> dg.ResourceDefinition:
-        @dg.resource(
-            description="The project's lock and its cached steps: one view of the inputs for a whole run."
-        )
+        @dg.resource(description="The project's lock and its cached steps: one view of the inputs for a whole run.")
         def build(context: dg.InitResourceContext) -> Iterator["Build"]:
             from shap_assets.pipeline.build import Build  # XGBoost and numba load only in runs
 

@@ -64,14 +64,10 @@ def run_refresh(project: Project, say: Callable[[str], None]) -> None:
 
 def _failure(result: dg.ExecuteInProcessResult) -> BaseException:
     failed = [
-        c
-        for c in result.get_asset_check_evaluations()
-        if not c.passed and c.severity == dg.AssetCheckSeverity.ERROR
+        c for c in result.get_asset_check_evaluations() if not c.passed and c.severity == dg.AssetCheckSeverity.ERROR
     ]
     if failed:
-        return UserError(
-            f"check {failed[0].check_name} failed, so nothing was published. {failed[0].description}"
-        )
+        return UserError(f"check {failed[0].check_name} failed, so nothing was published. {failed[0].description}")
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data:
@@ -97,14 +93,5 @@ def serve(projects: list[Project], port: int) -> None:
     }
     print(f"The Dagster UI is starting at http://127.0.0.1:{port}. Ctrl-C stops it.", flush=True)
     os.chdir(folder)
-    options = [
-        "-m",
-        "shap_assets.definitions",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--log-level",
-        "warning",
-    ]
+    options = ["-m", "shap_assets.definitions", "--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
     os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)

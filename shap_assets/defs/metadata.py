@@ -34,8 +34,7 @@ def policies(build: "Build") -> dict[str, Any]:
 
 def peer_groups(build: "Build") -> dict[str, Any]:
     groups = [
-        {"peer_group": key, "n_policies": g.n_policies, "suppressed": g.reason}
-        for key, g in build.groups.items()
+        {"peer_group": key, "n_policies": g.n_policies, "suppressed": g.reason} for key, g in build.groups.items()
     ]
     return {
         "groups": len(groups),
@@ -54,9 +53,7 @@ def model(build: "Build") -> dict[str, Any]:
     }
     for name, count in facts["unseen"].items():
         if count:
-            build.say(
-                f"{count:,} policies have a {name} that the model has not seen, which counts as missing"
-            )
+            build.say(f"{count:,} policies have a {name} that the model has not seen, which counts as missing")
     if facts["lift"]:
         described["lift"] = _chart(build, "lift", facts["lift"])
     return described | {"params": dg.MetadataValue.json(build.model.params)}
@@ -78,9 +75,7 @@ def by_group(build: "Build", table: str, keys: list[str]) -> dict[str, dict[str,
         if table == "importance":
             rows.sort(key=lambda row: row["rank_within"])
         if by_level:
-            rank = dict(
-                zip(*drivers[key].select(["feature", "rank_within"]).to_pydict().values(), strict=True)
-            )
+            rank = dict(zip(*drivers[key].select(["feature", "rank_within"]).to_pydict().values(), strict=True))
             rows.sort(key=lambda row: rank[row["feature"]])
         described[key] = {"policies": build.groups[key].n_policies, "preview": _table(rows, _PREVIEWS[table])}
         if key in charted:
@@ -99,11 +94,7 @@ def _cell(value: Any) -> str:
 
 
 def _table(rows: Rows, columns: list[str]) -> dg.MetadataValue:
-    lines = [
-        columns,
-        ["---"] * len(columns),
-        *([_cell(row[name]) for name in columns] for row in rows[:PREVIEW_ROWS]),
-    ]
+    lines = [columns, ["---"] * len(columns), *([_cell(row[name]) for name in columns] for row in rows[:PREVIEW_ROWS])]
     more = f"\n\nand {len(rows) - PREVIEW_ROWS:,} more rows" if len(rows) > PREVIEW_ROWS else ""
     return dg.MetadataValue.md("\n".join(f"| {' | '.join(line)} |" for line in lines) + more)
 
@@ -114,6 +105,4 @@ def _chart(build: "Build", name: str, rows: Rows, title: str | None = None) -> d
     if not file.exists():
         with atomic(file) as partial:
             partial.write_bytes(charts.png(spec))
-    return dg.MetadataValue.md(
-        f"![{name}](data:image/png;base64,{base64.b64encode(file.read_bytes()).decode()})"
-    )
+    return dg.MetadataValue.md(f"![{name}](data:image/png;base64,{base64.b64encode(file.read_bytes()).decode()})")

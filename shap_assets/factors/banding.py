@@ -26,8 +26,7 @@ def _explained(cell: np.ndarray, level: np.ndarray, y: np.ndarray, weight: np.nd
     """At [i, j], the sum of squares that a mean for each level accounts for over cells i to j − 1."""
     width, total = level.max() + 1, np.zeros((cell.max() + 2,) * 2)
     sums = (
-        np.bincount((cell + 1) * width + level, x, len(total) * width).reshape(-1, width)
-        for x in (weight, weight * y)
+        np.bincount((cell + 1) * width + level, x, len(total) * width).reshape(-1, width) for x in (weight, weight * y)
     )
     for mass, moment in zip(*(x.cumsum(axis=0).T for x in sums), strict=True):
         total += (moment - moment[:, None]) ** 2 / (np.abs(mass - mass[:, None]) + 1)
@@ -35,12 +34,7 @@ def _explained(cell: np.ndarray, level: np.ndarray, y: np.ndarray, weight: np.nd
 
 
 def choose_edges(
-    x: np.ndarray,
-    y: np.ndarray,
-    weight: np.ndarray,
-    most: int,
-    least_gain: float,
-    partners: Sequence[np.ndarray] = (),
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray, most: int, least_gain: float, partners: Sequence[np.ndarray] = ()
 ) -> list[float]:
     """Fit the best step function of at most `most` bands to y, by dynamic programming over round edges.
 
@@ -58,9 +52,7 @@ def choose_edges(
     cell = np.searchsorted(edges, x)
     count = np.append(0, np.cumsum(np.bincount(cell)))
     alone = _explained(cell, np.zeros_like(cell), y, weight)
-    explained = (
-        alone + sum(_explained(cell, level[known], y, weight) - alone for level in partners) - least_gain
-    )
+    explained = alone + sum(_explained(cell, level[known], y, weight) - alone for level in partners) - least_gain
     explained[count - count[:, None] < max(1, LEAST_SHARE * len(x))] = -np.inf
 
     best, starts = [explained[0]], []

@@ -12,9 +12,7 @@ from shap_assets.model.pricing import PricingModel
 GROUP_ROWS = 1_000
 
 
-def interactions(
-    db: sql.Connection, model: PricingModel, fetch: Callable[[np.ndarray], pa.Table]
-) -> pa.Table:
+def interactions(db: sql.Connection, model: PricingModel, fetch: Callable[[np.ndarray], pa.Table]) -> pa.Table:
     """Average |Φ_ab + Φ_ba| over each group of `__members`, or over a seeded sample of a large one."""
     sample = db.sql(
         f"SELECT __grp, unnest(min_by(__row, hash(__row + 1), {GROUP_ROWS})) AS __row FROM __members GROUP BY __grp"

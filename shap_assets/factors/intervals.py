@@ -36,10 +36,7 @@ def log_half_widths(
         return np.full(len(cells), np.nan)
     weights = [
         sparse.csr_array(
-            (
-                sample["__weight"].to_numpy(),
-                (sample["cell"].to_numpy(), np.searchsorted(rows, sample["__row"])),
-            ),
+            (sample["__weight"].to_numpy(), (sample["cell"].to_numpy(), np.searchsorted(rows, sample["__row"]))),
             shape=(len(cells), len(rows)),
         )
         for sample in samples
@@ -48,7 +45,8 @@ def log_half_widths(
     means = np.array([sum(w @ phi[:, j] for j, w in enumerate(weights)) for phi in explain_refits(rows)])
     means /= np.where(total > 0, total, np.nan)
     base = db.sql(
-        "SELECT coalesce(max(cell) FILTER (is_base) OVER (PARTITION BY __grp, feature), cell) AS base FROM __cells ORDER BY cell"
+        "SELECT coalesce(max(cell) FILTER (is_base) OVER (PARTITION BY __grp, "
+        "feature), cell) AS base FROM __cells ORDER BY cell"
     ).to_arrow_table()["base"]
     deviation = (means - means[:, base.to_numpy()]).std(axis=0, ddof=1) / scatter_ratio
     return stdtrit(len(means) - 1, 0.975) * deviation
@@ -57,7 +55,5 @@ def log_half_widths(
 def with_intervals(cells: pa.Table, half_widths: np.ndarray) -> pa.Table:
     relativity, at = cells["relativity"].to_numpy(), cells.column_names.index("relativity_mean_one")
     for name, sign in (("ci_high", 1), ("ci_low", -1)):
-        cells = cells.add_column(
-            at, name, pa.array(relativity * np.exp(sign * half_widths), from_pandas=True)
-        )
+        cells = cells.add_column(at, name, pa.array(relativity * np.exp(sign * half_widths), from_pandas=True))
     return cells

@@ -60,9 +60,7 @@ class Levels:
         name = sql.ident(self.feature)
         if self.edges is None:
             return name
-        cases = "".join(
-            f" WHEN {name} <= {sql.literal(edge)} THEN {at}" for at, edge in enumerate(self.edges, 1)
-        )
+        cases = "".join(f" WHEN {name} <= {sql.literal(edge)} THEN {at}" for at, edge in enumerate(self.edges, 1))
         return f"CASE WHEN {name} IS NULL THEN NULL{cases} ELSE {len(self.edges) + 1} END"
 
     def label_sql(self, key: str) -> str:
@@ -72,9 +70,7 @@ class Levels:
 
 def _natural(label: str) -> tuple[list[Any], str]:
     """Sort B2 before B10."""
-    return [
-        int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", label.casefold()))
-    ], label
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", label.casefold()))], label
 
 
 def _spelt(numbers: list[float]) -> list[str]:

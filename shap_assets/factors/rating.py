@@ -41,9 +41,7 @@ def rate_book(
         for order, (at, row) in enumerate(factor.rows(count), 1):
             row |= {"level_order": order, "relativity": np.exp(factor.log_values[at])}
             row |= {"n_policies": count[at], "weight": weight[at]}
-            rows.append(
-                row | {"actual": ratio(actual[at], weight[at]), "fitted": ratio(fitted[at], weight[at])}
-            )
+            rows.append(row | {"actual": ratio(actual[at], weight[at]), "fitted": ratio(fitted[at], weight[at])})
 
     error = np.abs(np.exp(log_rate - model.log_predicted) - 1) * 100
     retained = None

@@ -66,9 +66,7 @@ class Factor:
         return described
 
 
-def fit_tariff(
-    project: Project, features: list[Feature], levels: dict[str, Levels], rows: pa.Table
-) -> list[Factor]:
+def fit_tariff(project: Project, features: list[Feature], levels: dict[str, Levels], rows: pa.Table) -> list[Factor]:
     """Fit the tables to training rows. `levels` supplies the categories."""
     fit = _Fit(FAMILIES[project.target.kind], rows, project.model.monotone)
     variation = max(fit.information @ fit.residual**2, 1e-9)
@@ -97,16 +95,12 @@ def fit_tariff(
     shap = {feature.name: rows[feature.shap].to_numpy() for feature in features}
     sizes = [fit.information @ phi**2 for phi in shap.values()]
     numeric = [feature.name for feature in features if feature.kind == "numeric"]
-    factors = [
-        Factor.flat(banded(name, phi) if name in numeric else levels[name]) for name, phi in shap.items()
-    ]
+    factors = [Factor.flat(banded(name, phi) if name in numeric else levels[name]) for name, phi in shap.items()]
     index = {factor.name: factor.axes[0].index(rows[factor.name]).astype(np.intp) for factor in factors}
     fit.improve(factors, index, sweeps=4)
 
     strongest = [factors[at].axes[0] for at in sorted(np.argsort(sizes)[::-1][:PAIRED_FEATURES])]
-    pairs = [
-        Factor.flat(a, b) for a, b in combinations(strongest, 2) if len(a.labels) * len(b.labels) <= MAX_CELLS
-    ]
+    pairs = [Factor.flat(a, b) for a, b in combinations(strongest, 2) if len(a.labels) * len(b.labels) <= MAX_CELLS]
     for _ in range(min(project.tariff.two_way_tables, len(pairs))):
         gains = [fit.gain(pair.cells(index)) for pair in pairs]
         if max(gains) < LEAST_TABLE_GAIN * variation:
@@ -126,10 +120,7 @@ class _Fit:
     def __init__(self, family: Family, rows: pa.Table, monotone: Mapping[str, int]) -> None:
         self.family, self.monotone = family, monotone
         target, weight = rows["__log_predicted"].to_numpy(), rows["__weight"].to_numpy()
-        self.label, self.weight = (
-            family.label(np.exp(target)),
-            weight / np.mean(weight * family.curvature(target)),
-        )
+        self.label, self.weight = (family.label(np.exp(target)), weight / np.mean(weight * family.curvature(target)))
         self.information = self.weight * family.curvature(target)
         self.eta = np.full(len(target), family.constant(np.exp(target), weight))
         self.residual = target - self.eta
@@ -138,10 +129,7 @@ class _Fit:
     def gain(self, cells: np.ndarray) -> float:
         """The fall in deviance that a further table would bring, to second order."""
         return float(
-            (
-                np.bincount(cells, self.score) ** 2
-                / (np.bincount(cells, self.information) + CREDIBILITY_ROWS)
-            ).sum()
+            (np.bincount(cells, self.score) ** 2 / (np.bincount(cells, self.information) + CREDIBILITY_ROWS)).sum()
         )
 
     def improve(self, factors: list[Factor], index: dict[str, np.ndarray], sweeps: int = SWEEPS) -> None:
@@ -156,9 +144,7 @@ class _Fit:
                 centre = np.average(own, weights=mass)
                 values = shrink * (own - centre)
                 if len(factor.axes) == 1 and (direction := self.monotone.get(factor.name)):
-                    values[:-1] = isotonic_regression(
-                        values[:-1], weights=mass[:-1] + 1e-9, increasing=direction > 0
-                    ).x
+                    values[:-1] = isotonic_regression(values[:-1], weights=mass[:-1] + 1e-9, increasing=direction > 0).x
                 self.eta += (values + centre - old)[cells]
                 factor.log_values = values
         self.score, self.information = self.family.score(self.label, self.eta, self.weight)

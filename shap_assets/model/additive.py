@@ -41,9 +41,8 @@ class Additive:
     dispersion: float = 1.0
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.constant + sum(
-            curve.effect[curve.bins(x)] for curve, x in zip(self.curves, X.T, strict=True)
-        )
+        effects = (curve.effect[curve.bins(x)] for curve, x in zip(self.curves, X.T, strict=True))
+        return sum(effects, np.full(len(X), self.constant))
 
 
 def _flat_curve(x: np.ndarray, categorical: bool) -> Curve:
@@ -58,9 +57,7 @@ def _flat_curve(x: np.ndarray, categorical: bool) -> Curve:
 
 def fit_additive(family: Family, sample: Sample, monotone: Sequence[int]) -> Additive:
     """Choose each feature's bins and prior, and fit its curve."""
-    curves = [
-        _flat_curve(x, categorical) for x, categorical in zip(sample.X.T, sample.categorical, strict=True)
-    ]
+    curves = [_flat_curve(x, categorical) for x, categorical in zip(sample.X.T, sample.categorical, strict=True)]
     model = Additive(family.constant(sample.actual, sample.weight), curves)
     _backfit(model, family, sample, monotone, [np.zeros_like(curve.effect) for curve in curves], PRIOR_SWEEPS)
     return model
@@ -101,9 +98,7 @@ def _backfit(
             evidence = precision * (curve.effect - centre) + np.bincount(bins, score, n) / model.dispersion
             if sweep in prior_sweeps:
                 values = (
-                    None
-                    if curve.edges is None
-                    else (np.bincount(bins, x, n) / np.bincount(bins, None, n).clip(1))[:-1]
+                    None if curve.edges is None else (np.bincount(bins, x, n) / np.bincount(bins, None, n).clip(1))[:-1]
                 )
                 curve.prior = choose_prior(precision, evidence, values)
             assert curve.prior is not None

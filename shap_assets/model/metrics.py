@@ -18,9 +18,7 @@ class Scored:
     constant: float  # the log prediction to beat, fitted on the training rows
 
     def __getitem__(self, rows: np.ndarray) -> "Scored":
-        return Scored(
-            self.family, self.actual[rows], self.weight[rows], self.log_predicted[rows], self.constant
-        )
+        return Scored(self.family, self.actual[rows], self.weight[rows], self.log_predicted[rows], self.constant)
 
     def mean(self, values: np.ndarray) -> float:
         return float(values @ self.weight / self.weight.sum())
@@ -70,9 +68,7 @@ class Scored:
         place, below = self._ranked
         decile = np.minimum(below[place] * 10, 9).astype(int)
         count, weight = np.bincount(decile), np.bincount(decile, self.weight)
-        actual, predicted = (
-            np.bincount(decile, self.weight * y) for y in (self.actual, np.exp(self.log_predicted))
-        )
+        actual, predicted = (np.bincount(decile, self.weight * y) for y in (self.actual, np.exp(self.log_predicted)))
         return [
             {
                 "decile": at + 1,

@@ -33,9 +33,7 @@ def load_native(library: str, content: bytes) -> Any:
 
             return catboost.CatBoost().load_model(blob=content)
     except ImportError:
-        raise UserError(
-            f"this model needs {library}: install shap-assets with its [{library}] extra"
-        ) from None
+        raise UserError(f"this model needs {library}: install shap-assets with its [{library}] extra") from None
     import xgboost
 
     return xgboost.Booster(model_file=bytearray(content))
@@ -50,11 +48,7 @@ class PricingModel:
 
     def save(self, folder: Path) -> None:
         (folder / "content").write_bytes(self.content)
-        described = {
-            "format": self.format,
-            "params": self.params,
-            "features": list(map(asdict, self.features)),
-        }
+        described = {"format": self.format, "params": self.params, "features": list(map(asdict, self.features))}
         (folder / "model.json").write_text(json.dumps(described), "utf-8")
 
     @classmethod
@@ -77,9 +71,7 @@ class PricingModel:
         if self.format != "catboost":
             return matrix(self.features, table, self.explainer.inputs.dtype)
         columns = {
-            f.name: table[f.name].fill_null(MISSING_LEVEL)
-            if f.kind == "categorical"
-            else f.numbers(table[f.name])
+            f.name: table[f.name].fill_null(MISSING_LEVEL) if f.kind == "categorical" else f.numbers(table[f.name])
             for f in self.features
         }
         return pa.table(columns).to_pandas()
@@ -89,9 +81,7 @@ class PricingModel:
         values, expected = self.explainer.values(X)
         predicted = np.asarray(self.explainer.model.raw_prediction(X), np.float64)
         return Explained(
-            values[..., 0].astype(np.float32, copy=False),
-            float(expected[0]) + self._shift,
-            predicted + self._shift,
+            values[..., 0].astype(np.float32, copy=False), float(expected[0]) + self._shift, predicted + self._shift
         )
 
     def reference_shap(self, table: pa.Table) -> np.ndarray:

@@ -35,9 +35,7 @@ def reweighted(sample: Sample, count: int) -> Iterator[tuple[int, Sample]]:
         yield number, replace(kept, weight=kept.weight * -np.log(uniform[uniform < 1]) / q)
 
 
-def refitter(
-    recipe: training.Recipe, family: Family, sample: Sample, monotone: Sequence[int]
-) -> Callable[..., bytes]:
+def refitter(recipe: training.Recipe, family: Family, sample: Sample, monotone: Sequence[int]) -> Callable[..., bytes]:
     """Return the function that refits one of `reweighted`, here or on a worker."""
     additive = fit_additive(family, sample, monotone) if recipe.curves else None
     scatter = scatter_ratio(len(sample))

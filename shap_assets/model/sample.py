@@ -21,9 +21,7 @@ class Sample:
         return len(self.actual)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return replace(
-            self, X=self.X[rows], actual=self.actual[rows], weight=self.weight[rows], unit=self.unit[rows]
-        )
+        return replace(self, X=self.X[rows], actual=self.actual[rows], weight=self.weight[rows], unit=self.unit[rows])
 
     def matrix(self, family: Family, like: xgb.DMatrix | None = None, max_bin: int = 256) -> xgb.DMatrix:
         return xgb.QuantileDMatrix(

@@ -86,9 +86,7 @@ def adopt(project: Project, content: bytes, column: Callable[[str], pa.ChunkedAr
             f"{project.target.kind.replace('_', ' ')}: it needs a log link (Poisson, Gamma or Tweedie)"
         )
     if not model.inputs.named:
-        raise UserError(
-            f"{place} does not name its features: train it on a DataFrame, or set the names and save it"
-        )
+        raise UserError(f"{place} does not name its features: train it on a DataFrame, or set the names and save it")
     kinds = project.features.kinds
     names = list(kinds)
     try:
@@ -96,9 +94,7 @@ def adopt(project: Project, content: bytes, column: Callable[[str], pa.ChunkedAr
     except ValueError:
         ordered = []
     if len(ordered) != len(names):
-        raise UserError(
-            f"{place} has the features {model.inputs.names}, but [features] lists {names}: make them match"
-        )
+        raise UserError(f"{place} has the features {model.inputs.names}, but [features] lists {names}: make them match")
 
     features = []
     for position, name in enumerate(ordered):
@@ -131,7 +127,5 @@ def _categories(model: TreeModel, position: int, name: str, column: pa.ChunkedAr
             f"{place} has categories of {name!r} that differ only in case or spacing: merge them and retrain"
         )
     if found and not folded & {label.casefold() for label in found}:
-        raise UserError(
-            f"{place} knows {name!r} as {labels[:5]}, but the data has {found[:5]}: use the same labels"
-        )
+        raise UserError(f"{place} knows {name!r} as {labels[:5]}, but the data has {found[:5]}: use the same labels")
     return labels

@@ -40,9 +40,7 @@ def common_params(family: Family, sample: Sample, monotone: Sequence[int]) -> di
 
 
 def _booster(params: dict[str, Any], data: Sequence[xgb.DMatrix], threaded: bool = True) -> xgb.Booster:
-    return xgb.Booster(
-        {"nthread": 0 if threaded and data[0].num_row() > THREADED_ROWS else 1, **params}, data
-    )
+    return xgb.Booster({"nthread": 0 if threaded and data[0].num_row() > THREADED_ROWS else 1, **params}, data)
 
 
 def fit(
@@ -59,9 +57,7 @@ def fit(
     del data
     if additive:
         base = recipe.params["base_score"]
-        booster = with_curves(
-            booster, additive, base if family.power is None else np.log(base), recipe.rounds
-        )
+        booster = with_curves(booster, additive, base if family.power is None else np.log(base), recipe.rounds)
     elif family.power is None and recipe.params.get("subsample", 1) == 1:
         return booster  # the hessian of squared error is the weight already
     return recounted(booster, sample)
@@ -71,10 +67,7 @@ class _Fold:
     def __init__(self, family: Family, fitted: Sample, held: Sample, monotone: Sequence[int]) -> None:
         self.family, self.held = family, held
         self.data = [data := fitted.matrix(family), held.matrix(family, like=data)]
-        additive, constant = (
-            fit_additive(family, fitted, monotone),
-            family.constant(fitted.actual, fitted.weight),
-        )
+        additive, constant = (fit_additive(family, fitted, monotone), family.constant(fitted.actual, fitted.weight))
         self.starts = {
             True: [additive.predict(part.X) for part in (fitted, held)],
             False: [np.full(len(part), constant) for part in (fitted, held)],
@@ -122,11 +115,7 @@ def tune(family: Family, sample: Sample, monotone: Sequence[int]) -> Recipe:
     fold_of = (draw(sample.unit, 1) * FOLDS).astype(int)
     folds: list[_Fold] = []
     for held in (fold_of == fold for fold in range(FOLDS)):
-        if (
-            sum(len(fold.held) for fold in folds) < VALIDATION_ROWS
-            and held.any()
-            and sample.actual[~held].any()
-        ):
+        if sum(len(fold.held) for fold in folds) < VALIDATION_ROWS and held.any() and sample.actual[~held].any():
             folds.append(_Fold(family, sample[~held], sample[held], monotone))
     if not folds:
         return Recipe(params, 0, curves=True)

@@ -34,11 +34,7 @@ def _tree(curve: Curve, feature: int, n_features: int, shift: float) -> dict[str
             left.append(-1)
             numbers.append(float(curve.effect[span[0]] + shift))
             continue
-        halves = (
-            (span[missing:], span[:missing])
-            if node == 0
-            else (span[: len(span) // 2], span[len(span) // 2 :])
-        )
+        halves = (span[missing:], span[:missing]) if node == 0 else (span[: len(span) // 2], span[len(span) // 2 :])
         left.append(len(spans))
         spans += halves
         parents += [node, node]

@@ -34,9 +34,7 @@ class Build(Modelling):
 
         def make(_: Path) -> dict[str, Any]:
             book, holdout = self.scored()
-            splits = {
-                name: book[rows] for name, rows in (("train", ~holdout), ("holdout", holdout)) if rows.any()
-            }
+            splits = {name: book[rows] for name, rows in (("train", ~holdout), ("holdout", holdout)) if rows.any()}
             held = splits.get("holdout")
             with self.connect() as db:
                 step = -(-len(holdout) // REFERENCE_ROWS)
@@ -46,11 +44,7 @@ class Build(Modelling):
                 "metrics": {name: split.metrics() for name, split in splits.items()},
                 "lift": held.lift() if held else [],
                 "holdout": held
-                and {
-                    "gain": held.gain,
-                    "error": held.gain_error,
-                    "constant": held.mean(held.constant_losses),
-                },
+                and {"gain": held.gain, "error": held.gain_error, "constant": held.mean(held.constant_losses)},
                 "balance": float(
                     np.exp(
                         book.family.constant(book.actual, book.weight)
@@ -108,9 +102,7 @@ class Build(Modelling):
                 return result
             half_widths = np.full(len(result), np.nan)
             if (refits := self.refitted.facts)["count"]:
-                half_widths = log_half_widths(
-                    db, self.formulas, result, self.explain_refits, refits["scatter_ratio"]
-                )
+                half_widths = log_half_widths(db, self.formulas, result, self.explain_refits, refits["scatter_ratio"])
             return with_intervals(result, half_widths)
 
 

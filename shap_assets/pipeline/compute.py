@@ -9,9 +9,7 @@ from shap_assets.errors import UserError
 CONNECT_SECONDS, WORKER_SECONDS = 5, 60
 
 
-def run_all(
-    scheduler: str | None, function: Callable[[Any], Any], tasks: Iterable[Any], threads: int = 1
-) -> list[Any]:
+def run_all(scheduler: str | None, function: Callable[[Any], Any], tasks: Iterable[Any], threads: int = 1) -> list[Any]:
     if scheduler is None:
         with ThreadPoolExecutor(threads) as pool:
             return list(pool.map(function, tasks))

@@ -59,20 +59,13 @@ class Modelling(Portfolio):
                 rows = matrix(features, pa.table(batch))[~batch["__holdout"].to_numpy(zero_copy_only=False)]
                 X[at : at + len(rows)], at = rows, at + len(rows)
         training = ~self.column("__holdout").to_numpy()
-        actual, weight, unit = (
-            self.column(name).to_numpy()[training] for name in ("__actual", "__weight", "__unit")
-        )
+        actual, weight, unit = (self.column(name).to_numpy()[training] for name in ("__actual", "__weight", "__unit"))
         return Sample(X, tuple(feature.kind == "categorical" for feature in features), actual, weight, unit)
 
     def _training_features(self) -> list[Feature]:
         training = pa.array(~self.column("__holdout").to_numpy())
         return [
-            Feature(
-                name,
-                kind,
-                position,
-                sorted(self.column(name).filter(training).unique().drop_null().to_pylist()),
-            )
+            Feature(name, kind, position, sorted(self.column(name).filter(training).unique().drop_null().to_pylist()))
             if kind == "categorical"
             else Feature(name, kind, position)
             for position, (name, kind) in enumerate(self.project.features.kinds.items())
@@ -94,9 +87,7 @@ class Modelling(Portfolio):
             return {}
 
         data = (facts["book"], self.model_content) if project.model.path else facts["training"]
-        return self.work.entry(
-            "model", (data, project.target.kind, project.features.kinds, project.model), make
-        )
+        return self.work.entry("model", (data, project.target.kind, project.features.kinds, project.model), make)
 
     @cached_property
     def model(self) -> PricingModel:
@@ -135,9 +126,7 @@ class Modelling(Portfolio):
     def scored(self) -> tuple[Scored, np.ndarray]:
         """The whole book's outcomes and predictions, and which rows are the holdout."""
         with self.connect() as db:
-            table = db.sql(
-                f"SELECT __actual, __weight, __log_predicted, __holdout FROM {self.book}"
-            ).to_arrow_table()
+            table = db.sql(f"SELECT __actual, __weight, __log_predicted, __holdout FROM {self.book}").to_arrow_table()
         actual, weight, log_predicted, holdout = (column.to_numpy() for column in table.columns)
         constant = self.family.constant(actual[~holdout], weight[~holdout])
         return Scored(self.family, actual, weight, log_predicted, constant), holdout
@@ -150,19 +139,12 @@ class Modelling(Portfolio):
             if count:
                 sample = self._training_sample(self.model.features)
                 with self.timed(f"Refitted it {count} times, for intervals"):
-                    task = refits.refitter(
-                        Recipe(**self.model.params), self.family, sample, self.project.monotone
-                    )
+                    task = refits.refitter(Recipe(**self.model.params), self.family, sample, self.project.monotone)
                     samples = refits.reweighted(sample, count)
-                    contents = run_all(
-                        self.project.compute.scheduler, task, samples, threads=os.cpu_count() or 1
-                    )
+                    contents = run_all(self.project.compute.scheduler, task, samples, threads=os.cpu_count() or 1)
                 for number, content in enumerate(contents):
                     (folder / f"{number}.ubj").write_bytes(content)
-            return {
-                "count": count,
-                "scatter_ratio": refits.scatter_ratio(self.policies.facts["n_training"] or 1),
-            }
+            return {"count": count, "scatter_ratio": refits.scatter_ratio(self.policies.facts["n_training"] or 1)}
 
         return self.work.entry("refits", (fitted.key, count), make)
 
@@ -177,10 +159,7 @@ class Modelling(Portfolio):
         project, explained = self.project, self.explained
 
         def make(folder: Path) -> dict[str, Any]:
-            share = (
-                min(TARIFF_ROWS, SHARD_VALUES // 4 // len(self.model.features))
-                / self.policies.facts["n_training"]
-            )
+            share = min(TARIFF_ROWS, SHARD_VALUES // 4 // len(self.model.features)) / self.policies.facts["n_training"]
             with self.timed("Fitted the tariff"), self.connect() as db:
                 rows = db.sql(f"FROM {self.book} WHERE NOT __holdout AND hash(__row + 1) / 2 ** 64 < {share}")
                 factors = fit_tariff(project, self.model.features, self.levels, rows.to_arrow_table())

@@ -32,9 +32,7 @@ OUTCOME_COLUMNS = ["__row", "__period", "__actual", "__weight", "__scale", "__cl
 def source_stamp(project: Project) -> list[tuple[str, int, int]]:
     """Changes whenever a source file does, and costs no reading."""
     files = source_files(project.folder, project.data.path)
-    files += [
-        wal for file in files if (wal := file.with_name(file.name + ".wal")).exists()
-    ]  # DuckDB's latest writes
+    files += [wal for file in files if (wal := file.with_name(file.name + ".wal")).exists()]  # DuckDB's latest writes
     return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
@@ -75,9 +73,7 @@ class Portfolio:
     def _today(self) -> str | None:
         """SQL that asks for the date gives other results tomorrow."""
         text = " ".join(columns.user_expressions(self.project).values())
-        return (
-            str(date.today()) if re.search(r"(?i)current_(date|time)|\b(today|now|age)\s*\(", text) else None
-        )
+        return str(date.today()) if re.search(r"(?i)current_(date|time)|\b(today|now|age)\s*\(", text) else None
 
     @cached_property
     def inputs_fingerprint(self) -> str:
@@ -93,11 +89,8 @@ class Portfolio:
         if (live := releases.settle()) is None:
             return None
         if releases.held(self.inputs_fingerprint):
-            return f"Holding the rollback to {live['release_id']} until the inputs change, or `shap-assets rollback --lift`"
-        if (live["inputs_fingerprint"], live["code_fingerprint"]) == (
-            self.inputs_fingerprint,
-            code_fingerprint(),
-        ):
+            return f"Holding {live['release_id']} until the inputs change, or `shap-assets rollback --lift`"
+        if (live["inputs_fingerprint"], live["code_fingerprint"]) == (self.inputs_fingerprint, code_fingerprint()):
             return f"Nothing has changed since release {live['release_id']}"
         return None
 
@@ -116,11 +109,7 @@ class Portfolio:
                     )
             return {"excluded": excluded, **self._describe(folder / "policies.parquet")}
 
-        named = (
-            list(columns.named_columns(project)),
-            list(columns.sql_columns(project)),
-            columns.spellings(project),
-        )
+        named = (list(columns.named_columns(project)), list(columns.sql_columns(project)), columns.spellings(project))
         settings = project.data, project.target, project.features, project.model.holdout
         return self.work.entry("policies", (self.data_fingerprint, settings, named, self._today), make)
 
@@ -151,9 +140,7 @@ class Portfolio:
         def make(folder: Path) -> dict[str, Any]:
             with self.connect() as db:
                 db.execute(f"CREATE VIEW policies AS FROM {sql.parquet(self.policy_file)}")
-                return {
-                    "groups": list(map(asdict, find_groups(db, self.project, folder / "members.parquet")))
-                }
+                return {"groups": list(map(asdict, find_groups(db, self.project, folder / "members.parquet")))}
 
         return self.work.entry("groups", (self.policies.key, self.project.peer_groups), make)
 
@@ -161,9 +148,7 @@ class Portfolio:
     def groups(self) -> dict[str, PeerGroup]:
         groups = {group["key"]: PeerGroup(**group) for group in self.membership.facts["groups"]}
         if reason := groups["all"].reason:
-            raise UserError(
-                f"the whole book has only {reason}: add data, or lower [peer_groups] min_policies"
-            )
+            raise UserError(f"the whole book has only {reason}: add data, or lower [peer_groups] min_policies")
         return groups
 
     @cached_property
@@ -185,11 +170,7 @@ class Portfolio:
             pq.write_table(level_table(levels, bases), folder / "levels.parquet")
             return {"levels": list(map(asdict, levels))}
 
-        inputs = (
-            self.policies.facts["book"],
-            self.project.features.kinds,
-            settings.model_dump(exclude={"refits"}),
-        )
+        inputs = (self.policies.facts["book"], self.project.features.kinds, settings.model_dump(exclude={"refits"}))
         return self.work.entry("levels", inputs, make)
 
     @cached_property

@@ -69,9 +69,7 @@ def publish(build: Build) -> str:
 
 
 def _row(**values: Any) -> pa.Table:
-    return pa.table(
-        {name: pa.array([value], _NUMBER if value is None else None) for name, value in values.items()}
-    )
+    return pa.table({name: pa.array([value], _NUMBER if value is None else None) for name, value in values.items()})
 
 
 def _rows(rows: list[dict[str, Any]], **types: Any) -> pa.Table:
@@ -89,27 +87,15 @@ def _model_tables(build: Build) -> dict[str, pa.Table]:
         for split, values in quality["metrics"].items()
         for metric, value in values.items()
     ]
-    features = [
-        {"feature": f.name, "n_unseen": quality["unseen"].get(f.name, 0), **asdict(f)} for f in model.features
-    ]
+    features = [{"feature": f.name, "n_unseen": quality["unseen"].get(f.name, 0), **asdict(f)} for f in model.features]
     return {
         "model": _row(format=model.format, content=model.content, params=json.dumps(model.params)),
         "model_metrics": _rows(metrics, split=_TEXT, metric=_TEXT, value=_NUMBER),
         "lift": _rows(
-            quality["lift"],
-            decile="int32",
-            n_policies="int64",
-            weight=_NUMBER,
-            actual=_NUMBER,
-            predicted=_NUMBER,
+            quality["lift"], decile="int32", n_policies="int64", weight=_NUMBER, actual=_NUMBER, predicted=_NUMBER
         ),
         "features": _rows(
-            features,
-            feature=_TEXT,
-            kind=_TEXT,
-            position="int32",
-            categories=pa.list_(_TEXT),
-            n_unseen="int64",
+            features, feature=_TEXT, kind=_TEXT, position="int32", categories=pa.list_(_TEXT), n_unseen="int64"
         ),
         "excluded_policies": _read(build.policies.folder / "excluded.parquet"),
         "tariff": _read(build.tariff.folder / "tariff.parquet"),
@@ -119,13 +105,9 @@ def _model_tables(build: Build) -> dict[str, pa.Table]:
 
 
 def _group_tables(build: Build) -> dict[str, pa.Table]:
-    groups = [
-        {"grp": group.number, "peer_group": key, **asdict(group)} for key, group in build.groups.items()
-    ]
+    groups = [{"grp": group.number, "peer_group": key, **asdict(group)} for key, group in build.groups.items()]
     tables = {
-        "__groups": _rows(
-            groups, grp="int32", peer_group=_TEXT, definition=_TEXT, n_policies="int64", reason=_TEXT
-        )
+        "__groups": _rows(groups, grp="int32", peer_group=_TEXT, definition=_TEXT, n_policies="int64", reason=_TEXT)
     }
     for name in GROUP_TABLES:
         parts = [
@@ -146,9 +128,7 @@ def _template(build: Build) -> dict[str, Any]:
         "baseline": build.explained.facts["baseline"],
         "policy_levels": build.tariff.facts["policy_levels"],
         "min_policies": build.project.peer_groups.min_policies,
-        "macros": {
-            t: (build.formulas.query(t), ORDER[t]) for t in ("importance", "breakdowns", "relativities")
-        },
+        "macros": {t: (build.formulas.query(t), ORDER[t]) for t in ("importance", "breakdowns", "relativities")},
     }
 
 
@@ -160,6 +140,4 @@ def _verify(db: sql.Connection) -> None:
             = (SELECT count(*) FROM peer_groups WHERE status = 'ok') * (SELECT count(*) FROM features)""",
     )
     if not whole:
-        raise UserError(
-            "the new database is incomplete, so it was not published: delete the work folder and refresh"
-        )
+        raise UserError("the new database is incomplete, so it was not published: delete the work folder and refresh")

@@ -58,16 +58,13 @@ class Verdicts:
                 here = self.of_row[rows] == at
                 value[here] = strings(source.raw(column).take(rows[here])).to_pylist()
         files = [
-            str(s.path.relative_to(folder)) if s.path.is_relative_to(folder) else s.path.name
-            for s in source.sheets
+            str(s.path.relative_to(folder)) if s.path.is_relative_to(folder) else s.path.name for s in source.sheets
         ]
         return pa.table(
             {
                 "source_row": source.rows[rows],
                 "policy_id": policy_id.take(rows),
-                "reason": pa.array([reason for reason, _ in self.reasons], pa.string()).take(
-                    self.of_row[rows]
-                ),
+                "reason": pa.array([reason for reason, _ in self.reasons], pa.string()).take(self.of_row[rows]),
                 "value": pa.array(value, pa.string()),
                 "source_file": pa.array(files).take(source.file_of[rows]),
             }
@@ -86,20 +83,14 @@ def outcome(project: Project, columns: Columns) -> Outcome:
     """Work out the target. A column that a quote lacks gives NaN."""
     target, n = project.target, len(columns.table)
     unknown, ones = np.full(n, np.nan), np.ones(n)
-    given = {
-        key: columns.numbers(name)
-        for key, name in target.columns.items()
-        if name in columns.table.column_names
-    }
+    given = {key: columns.numbers(name) for key, name in target.columns.items() if name in columns.table.column_names}
     if columns.years is not None:
         given.setdefault("exposure", columns.years)
     top, bottom = (given.get(key, unknown) for key in TARGET_KEYS[target.kind])
     claims = given.get("claims", unknown)
     with np.errstate(divide="ignore", invalid="ignore"):
         if target.kind == "rate_on_line":
-            return Outcome(
-                top / (ones if columns.years is None else columns.years) / bottom, ones, bottom, claims
-            )
+            return Outcome(top / (ones if columns.years is None else columns.years) / bottom, ones, bottom, claims)
         if target.cap:
             top = np.minimum(top, target.cap * np.fmax(claims, 1))
         return Outcome(top / bottom, bottom, ones if target.kind == "severity" else bottom, claims)
@@ -161,9 +152,7 @@ def _judge(project: Project, columns: Columns, result: Outcome, policy_id: Any, 
         verdicts.require(columns.years, "term", None)
     if bottom:
         verdicts.require(columns.numbers(bottom), bottom, bottom)
-    verdicts.require(
-        columns.numbers(top), top, top, zero_allowed=target.kind in ("frequency", "pure_premium")
-    )
+    verdicts.require(columns.numbers(top), top, top, zero_allowed=target.kind in ("frequency", "pure_premium"))
     if data.id:
         verdicts.exclude(_repeats(policy_id, verdicts.usable), "id repeats an earlier row")
     if target.kind == "rate_on_line" and verdicts.usable.any():
@@ -210,15 +199,14 @@ def _check_enough(project: Project, usable: int, counts: dict[str, int], rejects
     for reason, count in sorted((unusable or counts).items(), key=lambda item: -item[1]):
         first = rejects.filter(pc.equal(rejects["reason"], reason)).slice(0, 1).to_pylist()[0]
         example = f": {first['value']!r}" if first["value"] else ""
-        lines.append(
-            f"  {count:,} × {reason} (first in {first['source_file']}, row {first['source_row']}{example})"
-        )
+        lines.append(f"  {count:,} × {reason} (first in {first['source_file']}, row {first['source_row']}{example})")
     if not unusable:
         raise UserError("\n".join(["no policy is left to model:", *lines]))
     raise UserError(
         "\n".join(
             [
-                f"{total - usable:,} of {total:,} rows are unusable, over the limit of {project.data.max_unusable:.0%}:",
+                f"{total - usable:,} of {total:,} rows are unusable, "
+                f"over the limit of {project.data.max_unusable:.0%}:",
                 *lines,
                 "Mend them, leave them out with [data] where, or raise [data] max_unusable",
             ]

@@ -46,14 +46,10 @@ def named_columns(project: Project) -> dict[str, str]:
     for setting, names in settings.items():
         for name in names:
             if spelt.setdefault(name.lower(), name) != name:
-                raise UserError(
-                    f"{setting} has {name!r} and SQL cannot tell it from {spelt[name.lower()]!r}: use one"
-                )
+                raise UserError(f"{setting} has {name!r} and SQL cannot tell it from {spelt[name.lower()]!r}: use one")
             reserved = name.lower() == "peer_group" or (name.lower() == "policy_id" and data.id != [name])
             if reserved or name.startswith("__"):
-                raise UserError(
-                    f"{setting} names {name!r}, which the published tables use: rename that column"
-                )
+                raise UserError(f"{setting} names {name!r}, which the published tables use: rename that column")
             if name not in project.features.expressions:
                 named.setdefault(name, setting)
     return named
@@ -100,9 +96,7 @@ class Columns:
 def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
     """Read `names` as the project means them, then work out its expression features."""
     data, kinds = project.data, project.features.kinds
-    in_sql = {
-        n.lower() for setting, text in user_expressions(project).items() for n in sql.mentions(text, setting)
-    }
+    in_sql = {n.lower() for setting, text in user_expressions(project).items() for n in sql.mentions(text, setting)}
     term = data.term if set(data.term) <= set(names) else []
     id_names = [name for name in dict.fromkeys(data.id + data.split_by) if name in names]
 
@@ -142,9 +136,7 @@ def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
             published[name] = _whole_if_possible(column)
 
     columns = Columns(source, pa.table(published), {name: parsed[name, "id"].values for name in id_names})
-    columns.unreadable = [
-        (name, c.unreadable, c.expected) for name, c in typed.items() if c.unreadable is not None
-    ]
+    columns.unreadable = [(name, c.unreadable, c.expected) for name, c in typed.items() if c.unreadable is not None]
     if data.period in typed:
         period = typed[data.period].values
         columns.period = (pc.year(period) if pa.types.is_date(period.type) else pc.floor(period)).cast(
@@ -155,9 +147,7 @@ def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
     elif term:
         columns.years = years_between(*(typed[name].values for name in term))
     for name, expression in project.features.expressions.items():
-        columns.table = columns.table.append_column(
-            name, _feature(columns.table, name, expression, kinds[name])
-        )
+        columns.table = columns.table.append_column(name, _feature(columns.table, name, expression, kinds[name]))
     return columns
 
 
@@ -165,9 +155,7 @@ def evaluate(table: pa.Table, expression: str, as_type: str, setting: str) -> An
     with sql.connect() as db, sql.user_sql(setting):
         db.register("policies", table)
         query = f"SELECT CAST({sql.enclosed(expression)} AS {as_type}) FROM policies"
-        db.execute(
-            f"EXPLAIN FROM policies WHERE {sql.enclosed(expression)} IS NULL"
-        ).fetchall()  # one row at a time
+        db.execute(f"EXPLAIN FROM policies WHERE {sql.enclosed(expression)} IS NULL").fetchall()  # one row at a time
         return db.sql(query).to_arrow_table().column(0)
 
 
@@ -181,7 +169,7 @@ def _feature(table: pa.Table, name: str, expression: str, kind: str) -> Any:
 def _holds_years(source: Source, name: str) -> bool:
     cells, _ = values.distinct(source.raw(name).drop_null()[:2000])
     years = [cell for cell in cells if re.fullmatch(r"(19|2\d)\d\d([.,]0+)?|[12][,. ]\d{3}", cell)]
-    return 2 * len(years) >= len(cells) or source.guess(name, 0.5) == "label" and bool(years)
+    return 2 * len(years) >= len(cells) or (source.guess(name, 0.5) == "label" and bool(years))
 
 
 def _fits(source: Source, name: str, parsed: values.Parsed, lenient: bool) -> bool:

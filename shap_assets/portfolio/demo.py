@@ -23,13 +23,7 @@ STATES = {  # share of the book, effect, and further effect of wind cover
     "WA": (5, -0.30, 0.0),
     "LA": (4, 0.42, 0.38),
 }
-CARRIERS = {
-    "Alder Mutual": 0.0,
-    "Bluestem": -0.09,
-    "Cairn Specialty": 0.16,
-    "Dunlin": 0.05,
-    "Elmhurst": -0.04,
-}
+CARRIERS = {"Alder Mutual": 0.0, "Bluestem": -0.09, "Cairn Specialty": 0.16, "Dunlin": 0.05, "Elmhurst": -0.04}
 CONSTRUCTION = {"Frame": 0.20, "Joisted masonry": 0.04, "Non-combustible": -0.14, "Fire resistive": -0.32}
 DEDUCTIBLES = {5_000: 0.08, 10_000: 0.0, 25_000: -0.09, 50_000: -0.16, 100_000: -0.24}
 
@@ -76,8 +70,7 @@ def true_effects(book: pd.DataFrame) -> pd.DataFrame:
             "wind_cover": 0.06 * book.wind_cover,
             "flood_cover": 0.09 * book.flood_cover,
             "sprinklers": -0.13 * book.sprinklers,
-            "wind_by_state": book.wind_cover
-            * book.state.map({state: wind for state, (_, _, wind) in STATES.items()}),
+            "wind_by_state": book.wind_cover * book.state.map({state: wind for state, (_, _, wind) in STATES.items()}),
         }
     )
 
@@ -108,9 +101,7 @@ def generate(rows: int = 20_000, seed: int = 0) -> pd.DataFrame:
             "year_built": pd.Series(built).mask(rng.random(rows) < 0.03),
             "stories": stories,
             "value_per_unit": value.round(-2).astype(int),
-            "deductible": np.array(list(DEDUCTIBLES))[
-                np.digitize(size + rng.normal(size=rows), [-1.2, 0, 1, 2])
-            ],
+            "deductible": np.array(list(DEDUCTIBLES))[np.digitize(size + rng.normal(size=rows), [-1.2, 0, 1, 2])],
             "billing_plan": pick(["Annual", "Quarterly", "Monthly"], [5, 2, 3]),
             "wind_cover": rng.random(rows) < np.where(coastal, 0.6, 0.8),
             "flood_cover": rng.random(rows) < np.where(coastal, 0.35, 0.15),
@@ -132,9 +123,7 @@ def write_demo(folder: Path) -> Path:
     project, data = folder / DEFAULT_FILE, folder / "policies.csv"
     ours = project.exists() and project.read_text("utf-8").startswith(PROJECT.partition("\n")[0])
     if not ours and (project.exists() or data.exists()):
-        raise UserError(
-            f"{folder} already has a {DEFAULT_FILE} or {data.name} of yours: give the demo another folder"
-        )
+        raise UserError(f"{folder} already has a {DEFAULT_FILE} or {data.name} of yours: give the demo another folder")
     folder.mkdir(parents=True, exist_ok=True)
     if not project.exists():
         project.write_text(PROJECT, "utf-8")

@@ -24,31 +24,23 @@ _ROLES = {
         r"tiv|totalinsuredvalue|insuredvalue|(total)?suminsured|tsi",
         r"(?!sub).*limit|.*cov|coverage(amount)?",
     ],
-    "claims": [
-        r"(n|nb|no|num|number|count)(of)?claims?|claims?(n|nb|num|count|cnt)",
-        r"claims|freq|frequency",
-    ],
+    "claims": [r"(n|nb|no|num|number|count)(of)?claims?|claims?(n|nb|num|count|cnt)", r"claims|freq|frequency"],
     "exposure": [r"(earned)?(exposure|expo|exp)(years?)?|(policy|car|earned)years"],
-    "amount": [
-        r"(total)?(claims?|loss|losses|incurred)(amount|amt|cost|paid)|incurred|losses|loss",
-        r"amount|.+claim",
-    ],
-    "period": [
-        r"(policy|uw|underwriting|accident|calendar|effective)?(year|yr)|uwy|yoa|yearofaccount|period"
-    ],
+    "amount": [r"(total)?(claims?|loss|losses|incurred)(amount|amt|cost|paid)|incurred|losses|loss", r"amount|.+claim"],
+    "period": [r"(policy|uw|underwriting|accident|calendar|effective)?(year|yr)|uwy|yoa|yearofaccount|period"],
     "months": [r"(policy)?term(in)?(months?|mths)?|(duration)?months"],
     "start": [r"(policy)?(inception|effective|eff|start)(date|dt)?|from"],
     "end": [r"(policy)?(expiry|expiration|exp|end)(date|dt)?|to"],
 }
 _ID = re.compile(
-    r"id|idpol|(policy|pol|contract|risk|cert|certificate|account|quote|row)(id|no|nr|num|number|ref|reference)?|ref|reference|umr"
+    r"id|idpol|(policy|pol|contract|risk|cert|certificate|account|quote|row)"
+    r"(id|no|nr|num|number|ref|reference)?|ref|reference|umr"
 )
 _PERSONAL = re.compile(
-    r"(insured|client|customer|policyholder|holder|first|last|full|sur|contact|property|building)?name|(named)?insured|.*(address|street|email|phone).*|ssn|dob|(dateof)?birth(date)?"
+    r"(insured|client|customer|policyholder|holder|first|last|full|sur|contact|property|building)?name"
+    r"|(named)?insured|.*(address|street|email|phone).*|ssn|dob|(dateof)?birth(date)?"
 )
-_CODE = re.compile(
-    r".*(zip|postcode|postal|code|type|class|category|territory|zone|region|district|sic|naics)"
-)
+_CODE = re.compile(r".*(zip|postcode|postal|code|type|class|category|territory|zone|region|district|sic|naics)")
 _PRICE = re.compile(r".*(premium|commission|brokerage|tax|rateonline|price).*|gwp|rol|rate|.+rate|fees?")
 _LOSS = re.compile(r".*(claim|loss|incurred|paid|reserve|severity).*|freq|frequency")
 _EARLIER = re.compile(r".*(prior|previous|past|history|noclaim|claimsfree|claimfree|discount|credit).*")
@@ -61,9 +53,7 @@ _PEERS = re.compile(
 class Guess:
     target: dict[str, str]
     data: dict[str, Any] = field(default_factory=dict)
-    features: dict[str, list[str]] = field(
-        default_factory=lambda: {"numeric": [], "categorical": [], "boolean": []}
-    )
+    features: dict[str, list[str]] = field(default_factory=lambda: {"numeric": [], "categorical": [], "boolean": []})
     by: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 
@@ -84,14 +74,11 @@ class _Book:
             n: fractional_years(parsed[n, r].values) if r == "date" else parsed[n, r].values
             for n, r in self.readings.items()
         }
-        self.frame = pd.DataFrame({name: column.to_pandas() for name, column in frame.items()})[
-            ~source.not_policy
-        ]
+        self.frame = pd.DataFrame({name: column.to_pandas() for name, column in frame.items()})[~source.not_policy]
         self.flags = {
             name
             for name in names
-            if self.frame[name].nunique() == 2
-            and source.read([(name, "flag")])[name, "flag"].unreadable is None
+            if self.frame[name].nunique() == 2 and source.read([(name, "flag")])[name, "flag"].unreadable is None
         }
 
     def given(self, key: str) -> list[str]:
@@ -104,9 +91,7 @@ class _Book:
 
     def candidates(self, role: str, reading: Reading = "number") -> list[str]:
         fitting = [name for name, found in self.readings.items() if found == reading]
-        matches = (
-            [name for name in fitting if re.fullmatch(pattern, fold(name))] for pattern in _ROLES[role]
-        )
+        matches = ([name for name in fitting if re.fullmatch(pattern, fold(name))] for pattern in _ROLES[role])
         return self.given(role) or next(filter(None, matches), [])
 
 
@@ -118,10 +103,8 @@ def guess_project(source: Source, options: dict[str, Any]) -> Guess:
     guess = Guess(_target(book, bool(term)))
     period = next(iter(book.candidates("period") or start), None)
     guess.data = _identity(book, period) | {"period": period}
-    if (
-        guess.target["kind"] == "rate_on_line"
-        or guess.target["kind"] != "severity"
-        and "exposure" not in guess.target
+    if guess.target["kind"] == "rate_on_line" or (
+        guess.target["kind"] != "severity" and "exposure" not in guess.target
     ):
         guess.data["term"] = term
 
@@ -140,9 +123,7 @@ def guess_project(source: Source, options: dict[str, Any]) -> Guess:
         sizes = book.frame[name].value_counts()
         return 2 <= len(sizes) <= 60 and sizes[sizes >= 30].sum() >= 0.8 * len(book.frame)
 
-    options_by = sorted(
-        filter(groupable, guess.features["categorical"]), key=lambda n: not _PEERS.fullmatch(fold(n))
-    )
+    options_by = sorted(filter(groupable, guess.features["categorical"]), key=lambda n: not _PEERS.fullmatch(fold(n)))
     guess.by = options_by[:2]
     return guess
 
@@ -173,13 +154,8 @@ def _identity(book: _Book, period: str | None) -> dict[str, Any]:
         return book.frame.duplicated(names).mean() <= 0.02
 
     if given := book.given("id"):
-        return {
-            "id": given,
-            "split_by": [name for name in given if name != period] if period in given else [],
-        }
-    named = [
-        n for n in book.readings if _ID.fullmatch(fold(n)) and book.frame[n].nunique() > len(book.frame) / 30
-    ]
+        return {"id": given, "split_by": [name for name in given if name != period] if period in given else []}
+    named = [n for n in book.readings if _ID.fullmatch(fold(n)) and book.frame[n].nunique() > len(book.frame) / 30]
     for name in named:
         # A policy that recurs in other periods is no duplicate, however rarely it does so.
         if period and book.frame.duplicated([name]).sum() > book.frame.duplicated([name, period]).sum():
@@ -208,7 +184,7 @@ def _why_not(book: _Book, guess: Guess, name: str, term: list[str]) -> str | Non
         return "it is an id"
     if name in term:
         return "it gives the term"
-    if _PERSONAL.fullmatch(folded) and (levels > 20 or reading == "label" and levels > filled / 2):
+    if _PERSONAL.fullmatch(folded) and (levels > 20 or (reading == "label" and levels > filled / 2)):
         return "it is a name, address or other personal detail"
     if why := _gives_away(book, guess.target, name):
         return why
@@ -256,8 +232,6 @@ def _kind(book: _Book, name: str, period: str | None) -> str:
     if name in book.flags:
         return "boolean"
     coded = (
-        _CODE.fullmatch(fold(name))
-        and book.readings[name] == "number"
-        and (book.frame[name].dropna() % 1 == 0).all()
+        _CODE.fullmatch(fold(name)) and book.readings[name] == "number" and (book.frame[name].dropna() % 1 == 0).all()
     )
     return "numeric" if book.readings[name] == "number" and not coded else "categorical"

@@ -70,9 +70,7 @@ def find_groups(db: sql.Connection, project: Project, members: Path) -> list[Pee
             )
         db.register(
             f"by_{at}",
-            found.append_column(
-                "__group", pa.array(range(len(groups), len(groups) + len(found)), pa.int32())
-            ),
+            found.append_column("__group", pa.array(range(len(groups), len(groups) + len(found)), pa.int32())),
         )
         matches = " AND ".join(f"p.{name} IS NOT DISTINCT FROM g.{name}" for name in names)
         selects.append(f"SELECT __group AS grp, __row, __unit FROM policies p JOIN by_{at} g ON {matches}")
@@ -97,9 +95,7 @@ def find_groups(db: sql.Connection, project: Project, members: Path) -> list[Pee
             f"SELECT grp, count(*), {units}, sum(hash(__row + 1)) FROM ({everyone}) GROUP BY 1"
         ).fetchall()
     }
-    counted = (
-        f"distinct {' and '.join(project.data.split_by)} values" if project.data.split_by else "policies"
-    )
+    counted = f"distinct {' and '.join(project.data.split_by)} values" if project.data.split_by else "policies"
     listed = []
     for number, (key, definition) in enumerate(groups):
         n_policies, n_units, digest = sizes.get(number, (0, 0, 0))

@@ -84,20 +84,14 @@ def _breakdowns() -> Spec:
         mark={"type": "bar", "tooltip": True, "invalid": "break-paths-show-domains"},
         encoding={
             "y": _label("label"),
-            "x": _number(
-                "avg_impact_pct", "Effect against the baseline (%)", scale={"domain": {"unionWith": [-5, 5]}}
-            ),
+            "x": _number("avg_impact_pct", "Effect against the baseline (%)", scale={"domain": {"unionWith": [-5, 5]}}),
             "color": _SIGNED,
         },
     )
 
 
 def _relativities(target: str) -> Spec:
-    scale = {
-        "zero": False,
-        "padding": 12,
-        "domain": {"unionWith": [0.95, 1.05]},
-    }  # so that no effect looks like none
+    scale = {"zero": False, "padding": 12, "domain": {"unionWith": [0.95, 1.05]}}  # so that no effect looks like none
     tooltip = [
         _label("level", "Level"),
         *(_number(name, name, format=".3f") for name in ("relativity", "ci_low", "ci_high")),
@@ -105,20 +99,10 @@ def _relativities(target: str) -> Spec:
     weight = _number(
         "weight",
         TERMS[target].weight.capitalize(),
-        axis={
-            "orient": "right",
-            "grid": False,
-            "format": "~s",
-            "labelColor": GREY,
-            "titleColor": GREY,
-            "tickCount": 4,
-        },
+        axis={"orient": "right", "grid": False, "format": "~s", "labelColor": GREY, "titleColor": GREY, "tickCount": 4},
     )
     factors = [
-        {
-            "mark": {"type": "rule", "color": GREY, "strokeDash": [3, 3]},
-            "encoding": {"x": None, "y": {"datum": 1}},
-        },
+        {"mark": {"type": "rule", "color": GREY, "strokeDash": [3, 3]}, "encoding": {"x": None, "y": {"datum": 1}}},
         {
             "mark": {"type": "rule", "color": INK, "strokeWidth": 2},
             "encoding": {"y": _number("ci_low", "Relativity", scale=scale), "y2": {"field": "ci_high"}},
@@ -136,10 +120,7 @@ def _relativities(target: str) -> Spec:
         "transform": [{"calculate": "datum.level + (datum.suppressed ? ' (too few)' : '')", "as": "label"}],
         "encoding": {"x": _label("label", axis={"labelAngle": -35, "labelLimit": 120})},
         "layer": [
-            {
-                "mark": {"type": "bar", "color": PALE, "invalid": "break-paths-show-domains"},
-                "encoding": {"y": weight},
-            },
+            {"mark": {"type": "bar", "color": PALE, "invalid": "break-paths-show-domains"}, "encoding": {"y": weight}},
             {"layer": factors},
         ],
         "resolve": {"scale": {"y": "independent"}},
@@ -168,10 +149,7 @@ def _bridge() -> Spec:
             },
             {
                 "mark": {"type": "text", "align": "left", "dx": 4, "fontSize": 10},
-                "encoding": {
-                    "x": _number("far", "Running total against the baseline (%)"),
-                    "text": {"field": "text"},
-                },
+                "encoding": {"x": _number("far", "Running total against the baseline (%)"), "text": {"field": "text"}},
             },
         ],
     )
@@ -181,10 +159,7 @@ def _interactions() -> Spec:
     return _rows(
         transform=[{"calculate": "datum.feature_a + ' × ' + datum.feature_b", "as": "pair"}],
         mark={"type": "bar", "color": INK, "tooltip": True},
-        encoding={
-            "y": _label("pair"),
-            "x": _number("share", "Share of all interaction", axis={"format": ".0%"}),
-        },
+        encoding={"y": _label("pair"), "x": _number("share", "Share of all interaction", axis={"format": ".0%"})},
     )
 
 

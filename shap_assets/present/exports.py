@@ -10,15 +10,15 @@ from shap_assets.errors import UserError
 from shap_assets.present.terminal import csv_text
 from shap_assets.project import suggestion
 
-_CSV_COLUMNS = "factor, level, relativity, band_low, band_high, feature_a, level_a, feature_b, level_b, band_low_b, band_high_b"
+_CSV_COLUMNS = (
+    "factor, level, relativity, band_low, band_high, feature_a, level_a, feature_b, level_b, band_low_b, band_high_b"
+)
 
 
 def require_group(db: sql.Connection, key: str) -> dict[str, Any]:
     groups = {group["peer_group"]: group for group in sql.records(db, "FROM peer_groups")}
     if key not in groups:
-        raise UserError(
-            f"there is no peer group {key!r}{suggestion(key, list(groups))}: see the table peer_groups"
-        )
+        raise UserError(f"there is no peer group {key!r}{suggestion(key, list(groups))}: see the table peer_groups")
     if groups[key]["reason"]:
         raise UserError(f"peer group {key!r} is suppressed: {groups[key]['reason']}")
     return groups[key]
@@ -51,9 +51,7 @@ def json_files(db: sql.Connection, group: str) -> dict[str, Any]:
     ):
         relativities.setdefault(row["feature"], {})[row["level"]] = row["relativity_mean_one"]
     ranked = sql.records(db, "FROM importance WHERE peer_group = ? ORDER BY rank", group)
-    columns = {
-        name: [row[name] for row in ranked] for name in ("feature", "mean_abs_shap", "mean_relativity")
-    }
+    columns = {name: [row[name] for row in ranked] for name in ("feature", "mean_abs_shap", "mean_relativity")}
     return {"shap_relativities.json": relativities, "feature_importance.json": {"features": columns}}
 
 
@@ -66,8 +64,7 @@ def files(db: sql.Connection, kind: str, group: str, out: Path | None) -> dict[P
     if kind == "json":
         folder = out or Path("." if group == "all" else stem)
         return {
-            folder / name: json.dumps(content, indent=2).encode()
-            for name, content in json_files(db, group).items()
+            folder / name: json.dumps(content, indent=2).encode() for name, content in json_files(db, group).items()
         }
     path = Path(f"{stem}-{'tariff' if kind == 'csv' else 'factors'}.{kind}")
     path = out / path if out and out.is_dir() else out or path

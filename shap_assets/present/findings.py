@@ -19,9 +19,7 @@ def findings(group: dict[str, Any], tables: dict[str, Rows], terms: Terms, basel
         where = "across the book" if group["peer_group"] == "all" else "within this group"
         sentences.append(f"Differences in {terms.rate} {where} come most from {shares}.")
         levels = [
-            row
-            for row in tables["relativities"]
-            if row["feature"] == drivers[0]["feature"] and row["relativity"]
+            row for row in tables["relativities"] if row["feature"] == drivers[0]["feature"] and row["relativity"]
         ]
         if len(levels) > 1:
             low, *_, high = sorted(levels, key=lambda row: row["relativity"])

@@ -55,8 +55,7 @@ class Quotes:
         result = outcome(project, columns)
         usable = np.isfinite(result.actual) & (result.actual >= 0) & (result.scale > 0)
         self.steps = self._waterfalls(
-            np.where(usable, result.actual, np.nan)[keep],
-            np.where(result.scale > 0, result.scale, np.nan)[keep],
+            np.where(usable, result.actual, np.nan)[keep], np.where(result.scale > 0, result.scale, np.nan)[keep]
         )
         self.ranges = self._ranges() if project.target.kind == "rate_on_line" else [None] * len(self.rows)
 
@@ -74,8 +73,7 @@ class Quotes:
             self._flag(missing & self.priced, f"{feature.name} is missing, which it never was in training")
         if feature.kind == "numeric" and low is not None:
             self._flag(
-                (x < low) | (x > high),
-                f"{feature.name} is outside the training range, {low:.10g} to {high:.10g}",
+                (x < low) | (x > high), f"{feature.name} is outside the training range, {low:.10g} to {high:.10g}"
             )
 
     def _waterfalls(self, actual: np.ndarray, scale: np.ndarray) -> list[list[dict[str, Any]]]:
@@ -91,9 +89,7 @@ class Quotes:
         }
         with sql.connect() as db:
             db.register("__chosen", pa.table(chosen))
-            steps = sql.records(
-                db, sql.render("factors/sql/waterfall.sql", features=features, baseline=baseline)
-            )
+            steps = sql.records(db, sql.render("factors/sql/waterfall.sql", features=features, baseline=baseline))
         return [list(own) for _, own in groupby(steps, key=lambda step: step["policy_id"])]
 
     def _ranges(self) -> list[Any]:
@@ -142,12 +138,7 @@ class Quotes:
             }
             shown = figures if self.priced[at] else dict.fromkeys(figures)
             records.append(
-                {
-                    "quote": self.ids[at],
-                    "source_row": self.rows[at],
-                    **shown,
-                    "flags": "; ".join(self.flags[at]),
-                }
+                {"quote": self.ids[at], "source_row": self.rows[at], **shown, "flags": "; ".join(self.flags[at])}
             )
         return records
 
@@ -158,17 +149,13 @@ class Quotes:
         blocks = []
         for quote, steps, flags in zip(self.records(), self.steps, self.flags, strict=True):
             priced = quote["predicted"] is not None
-            lines = [
-                f"Quote {quote['quote']}",
-                "",
-                waterfall_text(steps, self.terms) if priced else "Not priced.",
-            ]
+            lines = [f"Quote {quote['quote']}", "", waterfall_text(steps, self.terms) if priced else "Not priced."]
             if quote["range_group"]:
                 low, high, actual = quote["range_low"], quote["range_high"], quote["actual"]
-                line = f"\n80% of such risks are priced from {low:.3%} to {high:.3%} (peer group {quote['range_group']})."
-                verdict = actual and (
-                    "below that" if actual < low else "above that" if actual > high else "in line"
+                line = (
+                    f"\n80% of such risks are priced from {low:.3%} to {high:.3%} (peer group {quote['range_group']})."
                 )
+                verdict = actual and ("below that" if actual < low else "above that" if actual > high else "in line")
                 lines.append(f"{line} This quote is {verdict}." if verdict else line)
             blocks.append("\n".join([*lines, *(f"Caution: {flag}." for flag in flags)]))
         return "\n\n\n".join(blocks)
@@ -176,18 +163,14 @@ class Quotes:
 
 def _stored_model(db: sql.Connection) -> PricingModel:
     ((library, content, params),) = db.execute("SELECT format, content, params FROM model").fetchall()
-    features = db.execute(
-        "SELECT feature, kind, position, categories FROM features ORDER BY position"
-    ).fetchall()
+    features = db.execute("SELECT feature, kind, position, categories FROM features ORDER BY position").fetchall()
     return PricingModel(library, content, json.loads(params), [Feature(*feature) for feature in features])
 
 
 def _inputs(project: Project) -> set[str]:
     """The source columns that the features come from."""
     used = {name.lower() for name in project.features.kinds}
-    used |= {
-        name.lower() for text in project.features.expressions.values() for name in sql.mentions(text, "")
-    }
+    used |= {name.lower() for text in project.features.expressions.values() for name in sql.mentions(text, "")}
     return {name for name in [*named_columns(project), *sql_columns(project)] if name.lower() in used}
 
 

@@ -19,17 +19,23 @@ MAX_ROWS = 100_000  # of results; past this, the smallest groups are left to SQL
 FEATURES, LEVELS, PAIRS = 20, 30, 8  # the most that are drawn for a group
 
 # The strongest features of each group, and their fullest levels.
-_SHOWN = f"""SEMI JOIN (SELECT peer_group, feature FROM importance WHERE rank_within <= {FEATURES}) USING (peer_group, feature)
+_SHOWN = f"""SEMI JOIN (SELECT peer_group, feature FROM importance WHERE rank_within <= {FEATURES})
+    USING (peer_group, feature)
     QUALIFY row_number() OVER (PARTITION BY peer_group, feature ORDER BY n_policies DESC, level) <= {LEVELS}"""
 _QUERIES = {
     "benchmarks": "FROM benchmarks ORDER BY period NULLS LAST",
     "importance": """SELECT peer_group, feature, importance, importance_within, avg_impact, avg_impact_pct
         FROM importance ORDER BY rank_within""",
     "breakdowns": f"""SELECT peer_group, feature, level, min_value, max_value, avg_impact_pct, suppressed
-        FROM breakdowns {_SHOWN} ORDER BY level = '(missing)', CASE WHEN kind = 'categorical' THEN -avg_impact END, level""",
+        FROM breakdowns {_SHOWN}
+        ORDER BY level = '(missing)', CASE WHEN kind = 'categorical' THEN -avg_impact END, level""",
     "relativities": f"""SELECT peer_group, feature, level, n_policies, weight, relativity, ci_low, ci_high,
-        actual / predicted AS actual_over_expected, is_base, suppressed FROM relativities {_SHOWN} ORDER BY level_order""",
-    "interactions": f"SELECT peer_group, feature_a, feature_b, share, mean_abs_interaction FROM interactions WHERE rank <= {PAIRS} ORDER BY rank",
+        actual / predicted AS actual_over_expected, is_base, suppressed
+        FROM relativities {_SHOWN} ORDER BY level_order""",
+    "interactions": (
+        "SELECT peer_group, feature_a, feature_b, share, mean_abs_interaction "
+        f"FROM interactions WHERE rank <= {PAIRS} ORDER BY rank"
+    ),
 }
 
 
@@ -37,9 +43,7 @@ def _short(value: Any) -> Any:
     return float(f"{value:.7g}") if isinstance(value, float) else value
 
 
-def _groups(
-    db: sql.Connection, target: str, baseline: float
-) -> tuple[list[dict[str, Any]], dict[str, list[str]]]:
+def _groups(db: sql.Connection, target: str, baseline: float) -> tuple[list[dict[str, Any]], dict[str, list[str]]]:
     """Each group with its rows of each table, and those tables' column names."""
     rows: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
     columns = {}
@@ -54,14 +58,10 @@ def _groups(
         if group["reason"]:
             group["findings"] = [f"This group is suppressed: it has {group['reason']}."]
         elif room < 0:
-            group["findings"] = [
-                "This group is left out to keep the report small. Its results are in the database."
-            ]
+            group["findings"] = ["This group is left out to keep the report small. Its results are in the database."]
         else:
             group["findings"] = findings(group, own, TERMS[target], baseline)
-            group["tables"] = {
-                table: [list(map(_short, row.values())) for row in own[table]] for table in columns
-            }
+            group["tables"] = {table: [list(map(_short, row.values())) for row in own[table]] for table in columns}
     return groups, columns
 
 
@@ -71,8 +71,9 @@ def _chart_library(state: Path) -> str:
     if not file.exists():
         import vl_convert
 
+        bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
         with atomic(file) as partial:
-            partial.write_text(vl_convert.javascript_bundle().replace("</script", r"<\/script"), "utf-8")  # type: ignore[call-arg]
+            partial.write_text(bundle.replace("</script", r"<\/script"), "utf-8")
     return file.read_text("utf-8")
 
 
@@ -84,10 +85,7 @@ def render_report(db: sql.Connection, state: Path) -> str:
     for split, metric, value in db.execute("FROM model_metrics").fetchall():
         metrics[split][metric] = value
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     environment.filters["number"] = lambda value, spec: "–" if value is None else format(value, spec)
     environment.globals["transposed"] = lambda grid: list(zip(*grid, strict=True))
@@ -109,9 +107,7 @@ def render_report(db: sql.Connection, state: Path) -> str:
         features=sql.records(db, "FROM features ORDER BY position"),
         checks=sql.records(db, "FROM checks"),
         changes=sql.records(db, "FROM changes"),
-        no_intervals=None
-        if sql.scalar(db, "SELECT count(ci_low) FROM relativities")
-        else why_no_intervals(params),
+        no_intervals=None if sql.scalar(db, "SELECT count(ci_low) FROM relativities") else why_no_intervals(params),
         tariff=tariff,
         fidelity=sql.records(db, "FROM tariff_summary")[0],
         limits={"features": FEATURES, "levels": LEVELS},

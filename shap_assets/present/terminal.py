@@ -35,11 +35,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[Any]], right: Iterable[
 
 def _inert(value: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if (
-        isinstance(value, str)
-        and re.match(r"[=+\-@\t\r']", value)
-        and not re.fullmatch(r"[-+]?[\d.]+", value)
-    ):
+    if isinstance(value, str) and re.match(r"[=+\-@\t\r']", value) and not re.fullmatch(r"[-+]?[\d.]+", value):
         return "'" + value
     return str(value).lower() if isinstance(value, bool) else value
 
@@ -72,16 +68,15 @@ def run_query(db: sql.Connection, query: str, as_csv: bool) -> None:
 
 def top_drivers(db: sql.Connection) -> str:
     rows = db.execute(
-        "SELECT feature, importance_within, importance FROM importance WHERE peer_group = 'all' ORDER BY rank_within LIMIT 6"
+        "SELECT feature, importance_within, importance FROM importance "
+        "WHERE peer_group = 'all' ORDER BY rank_within LIMIT 6"
     ).fetchall()
     shares = [(feature, f"{within or 0:.1%}", f"{overall or 0:.1%}") for feature, within, overall in rows]
     return table(["Top drivers", "importance_within", "importance"], shares, right=(1, 2))
 
 
 def what_next(project_file: Path) -> str:
-    program = (
-        "shap-assets" if which("shap-assets") or not sys.argv[0].endswith("shap-assets") else sys.argv[0]
-    )
+    program = "shap-assets" if which("shap-assets") or not sys.argv[0].endswith("shap-assets") else sys.argv[0]
     project = f"-p {shlex.quote(str(project_file))}"
     return "\n".join(
         [
@@ -100,12 +95,6 @@ def list_releases(releases: Releases) -> str:
         name = release["release_id"]
         status = "live" if name == live else "kept" if releases.file(name).exists() else "history only"
         rows.append(
-            (
-                name,
-                f"{release['created_at']:%Y-%m-%d %H:%M}",
-                release["n_policies"],
-                release["n_excluded"],
-                status,
-            )
+            (name, f"{release['created_at']:%Y-%m-%d %H:%M}", release["n_policies"], release["n_excluded"], status)
         )
     return table(["release", "created (UTC)", "policies", "excluded", "status"], rows)

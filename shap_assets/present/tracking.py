@@ -34,9 +34,7 @@ def log_release(
         found = client.get_experiment_by_name(name)
         artifacts = None if uri else (project.folder / "mlruns").as_uri()
         experiment = found.experiment_id if found else client.create_experiment(name, artifacts)
-        run = client.create_run(
-            experiment, run_name=sql.scalar(db, "SELECT release_id FROM release")
-        ).info.run_id
+        run = client.create_run(experiment, run_name=sql.scalar(db, "SELECT release_id FROM release")).info.run_id
         _log(client, run, db, group)
         client.set_terminated(run)
         return run

@@ -62,19 +62,13 @@ def describe_policy(db: sql.Connection, policy_id: str) -> str:
         for group in groups
     ]
     within = f", {groups[0]['period']}" if groups[0]["period"] else ""
-    peers = table(
-        [f"Peer group{within}", "policies", "actual percentile", "model percentile"], rows, right=(1, 2, 3)
-    )
+    peers = table([f"Peer group{within}", "policies", "actual percentile", "model percentile"], rows, right=(1, 2, 3))
     return f"Policy {policy_id}\n\n{waterfall_text(steps, terms)}\n\n{peers}"
 
 
 def _not_found(db: sql.Connection, policy_id: str) -> str:
     if excluded := sql.records(db, "FROM excluded_policies WHERE policy_id = ? LIMIT 1", policy_id):
-        return (
-            f"policy {policy_id!r} was excluded, at row {excluded[0]['source_row']}: {excluded[0]['reason']}"
-        )
-    query = (
-        "SELECT policy_id FROM policies ORDER BY contains(lower(policy_id), lower(?)) DESC, policy_id LIMIT 3"
-    )
+        return f"policy {policy_id!r} was excluded, at row {excluded[0]['source_row']}: {excluded[0]['reason']}"
+    query = "SELECT policy_id FROM policies ORDER BY contains(lower(policy_id), lower(?)) DESC, policy_id LIMIT 3"
     examples = [found for (found,) in db.execute(query, [policy_id]).fetchall()]
     return f"there is no policy {policy_id!r}: ids look like {', '.join(examples)}"

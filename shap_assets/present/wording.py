@@ -27,6 +27,4 @@ def why_no_intervals(model_params: dict) -> str:
 
 
 def ordinal(number: int) -> str:
-    return (
-        f"{number}{'th' if 10 <= number % 100 <= 20 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
-    )
+    return f"{number}{'th' if 10 <= number % 100 <= 20 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"

@@ -12,12 +12,7 @@ import xlsxwriter
 from shap_assets import sql
 from shap_assets.present.wording import TERMS, why_no_intervals
 
-_RATE_FORMATS = {
-    "rate_on_line": "0.000%",
-    "frequency": "0.00%",
-    "severity": "#,##0",
-    "pure_premium": "#,##0.00",
-}
+_RATE_FORMATS = {"rate_on_line": "0.000%", "frequency": "0.00%", "severity": "#,##0", "pure_premium": "#,##0.00"}
 _COUNT, _FACTOR, _SHARE = "#,##0", "0.000", "0.0%"
 _TOP = 3  # the header's row, from 0
 
@@ -61,14 +56,13 @@ def workbook(db: sql.Connection, group: dict[str, Any], base_rate: float) -> byt
     key, terms, rate = group["peer_group"], TERMS[release["target"]], _RATE_FORMATS[release["target"]]
     book = _Book(stream := io.BytesIO())
     drivers = db.execute(
-        "SELECT feature, importance_within, importance, avg_impact_pct / 100 FROM importance WHERE peer_group = ? ORDER BY rank_within",
+        "SELECT feature, importance_within, importance, avg_impact_pct / 100 "
+        "FROM importance WHERE peer_group = ? ORDER BY rank_within",
         [key],
     ).fetchall()
 
     sheet = book.sheet("Summary", f"{release['project']}: {terms.rate}, release {release['release_id']}")
-    explained = (
-        "SELECT max(value) FROM model_metrics WHERE split = 'holdout' AND metric = 'deviance_explained'"
-    )
+    explained = "SELECT max(value) FROM model_metrics WHERE split = 'holdout' AND metric = 'deviance_explained'"
     facts = [
         ("Peer group", key, "@"),
         ("Policies", group["n_policies"], _COUNT),
@@ -114,12 +108,9 @@ def workbook(db: sql.Connection, group: dict[str, Any], base_rate: float) -> byt
 
     book.names.remove("tariff")
     sheet = book.sheet(
-        "Tariff",
-        "A rate is the base rate times one relativity from each factor. Totals are the whole book's.",
+        "Tariff", "A rate is the base rate times one relativity from each factor. Totals are the whole book's."
     )
-    rows = db.execute(
-        "SELECT factor, level, n_policies, weight, actual, fitted, relativity FROM tariff"
-    ).fetchall()
+    rows = db.execute("SELECT factor, level, n_policies, weight, actual, fitted, relativity FROM tariff").fetchall()
     book.table(sheet, _TOP, {"Factor": "@", "Level": "@", **amounts}, rows)
     sheet.set_column(1, 1, 30)
     sheet.freeze_panes(_TOP + 1, 0)

@@ -64,9 +64,7 @@ def write_output(state: Path, path: Path, content: bytes) -> None:
     """Write a report or export. A file is replaced only if we wrote it and nobody has changed it."""
     ledger = state / "written"
     if path.exists() and not (path.is_file() and (ledger / digest(path)).exists()):
-        raise UserError(
-            f"{path} exists and is not as shap-assets wrote it: move it, or choose another with --out"
-        )
+        raise UserError(f"{path} exists and is not as shap-assets wrote it: move it, or choose another with --out")
     ledger.mkdir(parents=True, exist_ok=True)
     (ledger / hashlib.sha256(content).hexdigest()).touch()
     with atomic(path) as partial:

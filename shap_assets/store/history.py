@@ -13,9 +13,7 @@ TABLES = ("importance", "relativities")
 
 def check_format(found: int, place: Path) -> None:
     if found > FORMAT_VERSION:
-        raise UserError(
-            f"{place} has format {found}, and this shap-assets reads up to {FORMAT_VERSION}: upgrade it"
-        )
+        raise UserError(f"{place} has format {found}, and this shap-assets reads up to {FORMAT_VERSION}: upgrade it")
 
 
 class History:
@@ -24,9 +22,7 @@ class History:
 
     def _files(self, table: str) -> list[Path]:
         return sorted(
-            path
-            for path in self.folder.glob(f"*/{table}.parquet")
-            if not path.parent.name.startswith(PARTIAL)
+            path for path in self.folder.glob(f"*/{table}.parquet") if not path.parent.name.startswith(PARTIAL)
         )
 
     def releases(self) -> list[dict[str, Any]]:
@@ -34,9 +30,7 @@ class History:
         if not (files := self._files("release")):
             return []
         with sql.connect() as db:
-            check_format(
-                sql.scalar(db, f"SELECT max(format_version) FROM {sql.parquet(*files)}"), self.folder
-            )
+            check_format(sql.scalar(db, f"SELECT max(format_version) FROM {sql.parquet(*files)}"), self.folder)
             return sql.records(db, f"FROM {sql.parquet(*files)} ORDER BY created_at")
 
     def record(self, release: sql.Connection, release_id: str) -> None:

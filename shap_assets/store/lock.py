@@ -45,9 +45,7 @@ def check_owner(project: Project) -> None:
     except UserError:
         taken = owner.exists()
     if taken:
-        raise UserError(
-            f"{owner.name} already uses the name {project.name!r}: give {project.file.name} another name"
-        )
+        raise UserError(f"{owner.name} already uses the name {project.name!r}: give {project.file.name} another name")
 
 
 def _claim(project: Project) -> None:

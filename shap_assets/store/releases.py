@@ -117,9 +117,7 @@ class Releases:
         kept = [candidate for candidate in ids if self.file(candidate).exists()]
         if release_id is None:
             if not (
-                earlier := [
-                    candidate for candidate in ids[: ids.index(live) if live else None] if candidate in kept
-                ]
+                earlier := [candidate for candidate in ids[: ids.index(live) if live else None] if candidate in kept]
             ):
                 raise UserError("there is no earlier release to go back to: see `shap-assets releases`")
             release_id = earlier[-1]
@@ -127,10 +125,7 @@ class Releases:
             cause = "has been pruned" if release_id in ids else "does not exist"
             raise UserError(f"release {release_id} {cause}: choose one of {', '.join(kept)}")
 
-        with (
-            atomic(self.file(release_id)) as partial,
-            sql.connect() as db,
-        ):  # later releases stay in its history
+        with atomic(self.file(release_id)) as partial, sql.connect() as db:  # later releases stay in its history
             shutil.copyfile(self.file(release_id), partial)
             with writing(db, partial):
                 self.history.load(db)

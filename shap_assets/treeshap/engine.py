@@ -76,9 +76,7 @@ class Engine:
         self.paths = Paths.of(forest, self.alphabet)
         self.leaves = self.paths.leaves
         self.depth = int(self.paths.depth.max(initial=0))
-        self.expected_value = forest.intercept + float(
-            (self.paths.value * self.paths.reach)[self.leaves].sum()
-        )
+        self.expected_value = forest.intercept + float((self.paths.value * self.paths.reach)[self.leaves].sum())
 
     @property
     def can_tabulate(self) -> bool:
@@ -92,9 +90,7 @@ class Engine:
     @cached_property
     def _by_use(self) -> np.ndarray:
         """Features, the most used first: a group then touches few blocks of result columns."""
-        return np.argsort(
-            -np.bincount(self.paths.feature + 1, minlength=self.n_features + 1)[1:], kind="stable"
-        )
+        return np.argsort(-np.bincount(self.paths.feature + 1, minlength=self.n_features + 1)[1:], kind="stable")
 
     @cached_property
     def pairs(self) -> np.ndarray:
@@ -104,9 +100,7 @@ class Engine:
         order = self._by_use
         return order[np.argwhere(np.tril(together[np.ix_(order, order)], -1))]
 
-    def values(
-        self, columns: Sequence[np.ndarray], pairs: bool = False
-    ) -> Iterator[tuple[slice, np.ndarray]]:
+    def values(self, columns: Sequence[np.ndarray], pairs: bool = False) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield ranges of rows with their φ by feature and then, if asked, Φ for each of `self.pairs`."""
         outputs = np.full((self.n_features, self.n_features), -1)
         order = self._by_use if self.n_features > WIDTH else np.arange(self.n_features)
@@ -186,18 +180,14 @@ class Engine:
 
         return np.concatenate(_parallel(cover, _pack(self.paths.end[roots] - roots, PLAN_NODES, len(roots))))
 
-    def _batch(
-        self, classes: Classes, subtrees: np.ndarray, outputs: np.ndarray, lines: int, sums: int
-    ) -> Batch:
+    def _batch(self, classes: Classes, subtrees: np.ndarray, outputs: np.ndarray, lines: int, sums: int) -> Batch:
         n_codes, n_outputs = 64 * len(classes.seen), outputs.max() + 1
         steps = _lines(n_codes + self.alphabet.sizes.min(), np.uint16)  # ends in rows of zeros
         table = _lines(lines + subtrees[:, 2].max(), np.float32)  # begins with rows of zeros
         slabs = np.empty((LANES * -(-n_outputs // WIDTH), 3), np.int64)
         space = np.empty(sums), np.zeros((3, n_outputs), np.int64)
         leaf = Leaf.empty(self.depth)
-        count = tabulate(
-            self.paths, classes.fresh(), leaf, subtrees, outputs, QUADRATURE, steps, table, slabs, *space
-        )
+        count = tabulate(self.paths, classes.fresh(), leaf, subtrees, outputs, QUADRATURE, steps, table, slabs, *space)
 
         first = 64 * classes.start[:-1]
         used = np.flatnonzero(np.bitwise_or.reduceat(steps[:n_codes].view(np.uint64), first).any(axis=1))

@@ -109,9 +109,7 @@ def explain_interactions(model: Any, X: Any) -> "shap.Explanation":
     return _explanation(explainer, X, *explainer.interactions(X))
 
 
-def _explanation(
-    explainer: Explainer, X: Any, values: np.ndarray, expected: np.ndarray
-) -> "shap.Explanation":
+def _explanation(explainer: Explainer, X: Any, values: np.ndarray, expected: np.ndarray) -> "shap.Explanation":
     import shap
 
     base = np.tile(expected, (len(X), 1))
@@ -126,8 +124,6 @@ def _explanation(
         values,
         base,
         np.array(explainer.inputs.columns(X)).T,
-        display_data=frame.to_numpy()
-        if explainer.inputs.categorical and len(X) <= MAX_LABELLED_ROWS
-        else None,
+        display_data=frame.to_numpy() if explainer.inputs.categorical and len(X) <= MAX_LABELLED_ROWS else None,
         feature_names=list(map(str, frame.columns)),
     )

@@ -21,7 +21,7 @@ class Classes(NamedTuple):
 
     seen: np.ndarray  # uint64: the codes that occur in the data, feature after feature
     start: np.ndarray  # where each feature's words begin
-    count: np.ndarray  # classes of each feature; 0 if the group does not use it
+    counts: np.ndarray  # classes of each feature; 0 if the group does not use it
     bits: np.ndarray  # uint64 [class, word]
     found: np.ndarray
 
@@ -34,7 +34,7 @@ class Classes(NamedTuple):
 
     def fresh(self) -> "Classes":
         """Make another working space for the same data, for another thread."""
-        return self._replace(count=self.count.copy(), bits=np.empty_like(self.bits), found=self.found.copy())
+        return self._replace(counts=self.counts.copy(), bits=np.empty_like(self.bits), found=self.found.copy())
 
 
 @kernel
@@ -43,7 +43,7 @@ def admit(paths: Paths, classes: Classes, top: int, size: int, limit: int) -> in
 
     Gives up, returning more than `limit`, as soon as the table is too large.
     """
-    bits, count, allowed = classes.bits, classes.count, paths.allowed
+    bits, count, allowed = classes.bits, classes.counts, paths.allowed
     above = conditions(paths.parent, paths.feature, top, classes.found)
     for step in range(above + paths.end[top] - top - 1):
         node = classes.found[step] if step < above else top + 1 + step - above
@@ -91,11 +91,11 @@ def plan(paths: Paths, classes: Classes, node: int, stop: int, target: int, out:
         limit = min(max(target, 2 << paths.depth[node]), MAX_ROWS)
         opens = size == 0
         if opens:
-            clear(classes.count)
+            clear(classes.counts)
         size = admit(paths, classes, node, max(size, 1), limit)
         if size <= limit:
             features = 0
-            for count in classes.count:
+            for count in classes.counts:
                 features += count > 0
             out[written, 0], out[written, 1], out[written, 2], out[written, 3] = node, opens, size, features
             written += 1

@@ -75,8 +75,7 @@ def _codes(series: pd.Series, labels: Sequence[Any]) -> np.ndarray:
         used = np.bincount(values.codes + np.int32(1), minlength=len(place) + 1)[1:] > 0
         if unseen := values.categories[used & (place < 0)].tolist():
             warnings.warn(
-                f"{series.name!r} has categories that the model has not seen, "
-                f"which count as missing: {unseen[:5]}",
+                f"{series.name!r} has categories that the model has not seen, which count as missing: {unseen[:5]}",
                 stacklevel=2,
             )
     return np.append(np.where(place < 0, np.nan, place), np.nan).astype(np.float32)[values.codes]

@@ -37,16 +37,7 @@ def _index(batch: Batch, codes: np.ndarray, low: int, high: int, index: np.ndarr
 def _sum(run: np.ndarray, table: np.ndarray, index: np.ndarray, totals: np.ndarray) -> None:
     a, b, c, d = np.uint64(run[0, 1]), np.uint64(run[1, 1]), np.uint64(run[2, 1]), np.uint64(run[3, 1])
     e, f, g, h = np.uint64(run[4, 1]), np.uint64(run[5, 1]), np.uint64(run[6, 1]), np.uint64(run[7, 1])
-    A, B, C, D, E, F, G, H = (
-        run[0, 2],
-        run[1, 2],
-        run[2, 2],
-        run[3, 2],
-        run[4, 2],
-        run[5, 2],
-        run[6, 2],
-        run[7, 2],
-    )
+    A, B, C, D, E, F, G, H = (run[0, 2], run[1, 2], run[2, 2], run[3, 2], run[4, 2], run[5, 2], run[6, 2], run[7, 2])
     for r in range(len(totals)):
         low = A + index[r, a], B + index[r, b], C + index[r, c], D + index[r, d]
         high = E + index[r, e], F + index[r, f], G + index[r, g], H + index[r, h]
@@ -54,9 +45,7 @@ def _sum(run: np.ndarray, table: np.ndarray, index: np.ndarray, totals: np.ndarr
 
 
 @kernel
-def look_up(
-    batch: Batch, codes: np.ndarray, totals: np.ndarray, start: int, stop: int, index: np.ndarray
-) -> None:
+def look_up(batch: Batch, codes: np.ndarray, totals: np.ndarray, start: int, stop: int, index: np.ndarray) -> None:
     """Add a batch to `totals[block, start:stop]`, as many rows at a time as `index` holds."""
     for low in range(start, stop, len(index)):
         high = min(low + len(index), stop)

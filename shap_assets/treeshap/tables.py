@@ -41,10 +41,7 @@ class Leaf(NamedTuple):
     @classmethod
     def empty(cls, depth: int) -> "Leaf":
         return cls(
-            np.zeros(MAX_DEPTH, np.int64),
-            np.zeros(MAX_DEPTH),
-            np.empty((5, 1 << depth)),
-            np.empty(MAX_ROWS, np.uint16),
+            np.zeros(MAX_DEPTH, np.int64), np.zeros(MAX_DEPTH), np.empty((5, 1 << depth)), np.empty(MAX_ROWS, np.uint16)
         )
 
 
@@ -85,7 +82,7 @@ def _patterns(paths: Paths, classes: Classes, used: np.ndarray, leaf: Leaf, d: i
         while j < d and paths.feature[leaf.nodes[j]] != feature:
             j += 1
         first = classes.start[feature]
-        for c in range(classes.count[feature] - 1, -1, -1):
+        for c in range(classes.counts[feature] - 1, -1, -1):
             bit = 0
             if j < d:
                 shift = paths.start[leaf.nodes[j]] - first
@@ -94,7 +91,7 @@ def _patterns(paths: Paths, classes: Classes, used: np.ndarray, leaf: Leaf, d: i
                         bit = 1 << j
             for row in range(stride):
                 pattern[np.uint64(c * stride + row)] = pattern[row] | bit
-        stride *= classes.count[feature]
+        stride *= classes.counts[feature]
 
 
 @kernel
@@ -118,14 +115,14 @@ def _index(classes: Classes, used: np.ndarray, steps: np.ndarray, lane: int) -> 
     stride = 1
     for feature in used:
         first = classes.start[feature]
-        for c in range(1, classes.count[feature]):
+        for c in range(1, classes.counts[feature]):
             bits = classes.bits[c]
             for word in range(first, classes.start[feature + 1]):
                 if bits[word]:
                     for code in range(64 * word, 64 * word + 64):
                         if has(bits, 0, code):
                             steps[code, lane] = c * stride
-        stride *= classes.count[feature]
+        stride *= classes.counts[feature]
     return stride
 
 
@@ -155,12 +152,12 @@ def tabulate(
         closing = opening + 1
         while closing < len(subtrees) and not subtrees[closing, 1]:
             closing += 1
-        clear(classes.count)
+        clear(classes.counts)
         for at in range(opening, closing):
             admit(paths, classes, subtrees[at, 0], np.int64(1), np.int64(MAX_ROWS))
         n_used = 0
         for feature in range(len(outputs)):
-            if classes.count[feature]:
+            if classes.counts[feature]:
                 features[n_used] = feature
                 n_used += 1
         used = features[:n_used]

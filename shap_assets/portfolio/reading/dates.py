@@ -14,8 +14,7 @@ from shap_assets.portfolio.reading.values import BLANKS, UNREADABLE, Parsed, dis
 
 _NUMERIC = re.compile(r"(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{4}|\d\d)([ T,].*)?")
 _WRITTEN = re.compile(
-    r"\d{4}[-/.]\d\d?([-/.]\d\d?([ T].*)?)?|.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d.*",
-    re.IGNORECASE,
+    r"\d{4}[-/.]\d\d?([-/.]\d\d?([ T].*)?)?|.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d\d.*", re.IGNORECASE
 )
 _EXCEL_EPOCH = date(1899, 12, 30)
 
@@ -54,9 +53,7 @@ class Dates:
         self.marks = {order for reading in self.readings if len(reading) == 1 for order in reading}
 
     def parse(self, setting: str | None, elsewhere: str | None) -> Parsed:
-        order = setting or (
-            elsewhere if not self.marks else next(iter(self.marks)) if len(self.marks) == 1 else None
-        )
+        order = setting or (elsewhere if not self.marks else next(iter(self.marks)) if len(self.marks) == 1 else None)
 
         def value(cell: str, reading: dict[str, date]) -> Any:
             if cell.casefold() in BLANKS:
@@ -89,7 +86,5 @@ def years_between(starts: Any, ends: Any) -> np.ndarray:
     years = np.where(end < start, -1, (end - start) / one_day / 365.25)
     for last in (end + one_day, end):
         month, last_month = start.astype("datetime64[M]"), last.astype("datetime64[M]")
-        years = np.where(
-            start - month == last - last_month, (last_month - month) / np.timedelta64(12, "M"), years
-        )
+        years = np.where(start - month == last - last_month, (last_month - month) / np.timedelta64(12, "M"), years)
     return years

@@ -84,9 +84,7 @@ def _read_duckdb(path: Path, name: str | None, wanted: Sequence[str]) -> Sheet:
         found = db.execute(
             "SELECT table_schema, table_name FROM information_schema.tables WHERE table_catalog = 'source'"
         ).fetchall()
-        tables = {
-            (t if s == "main" else f"{s}.{t}").lower(): f"{sql.ident(s)}.{sql.ident(t)}" for s, t in found
-        }
+        tables = {(t if s == "main" else f"{s}.{t}").lower(): f"{sql.ident(s)}.{sql.ident(t)}" for s, t in found}
         key = name.lower() if name else next(iter(tables)) if len(tables) == 1 else None
         if key not in tables:
             raise UserError(f"set [data] table (--table for init) to one of {sorted(tables)} in {path.name}")
@@ -98,55 +96,40 @@ def _read_duckdb(path: Path, name: str | None, wanted: Sequence[str]) -> Sheet:
 def _read_workbook(path: Path, tab: str | None, wanted: Sequence[str]) -> Sheet:
     with calamine.CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes())) as book:
         if tab and tab not in book.sheet_names:
-            raise UserError(
-                f"{path.name} has no sheet {tab!r}: set [data] sheet to one of {book.sheet_names}"
-            )
+            raise UserError(f"{path.name} has no sheet {tab!r}: set [data] sheet to one of {book.sheet_names}")
         visible = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
         grids = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in ([tab] if tab else visible)
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in ([tab] if tab else visible)
         }
     headers = {name: find_header(grid, wanted) for name, grid in grids.items()}
     scores = {name: score[0] if wanted else score[1] for name, (score, _) in headers.items()}
     best = [name for name in scores if scores[name] == max(scores.values())]
     if len(best) > 1 and scores[best[0]]:
-        raise UserError(
-            f"{path.name} has policies on the sheets {best}: choose with [data] sheet (--sheet for init)"
-        )
+        raise UserError(f"{path.name} has policies on the sheets {best}: choose with [data] sheet (--sheet for init)")
     return _from_grid(path, grids[best[0]], headers[best[0]][1], tab=best[0])
 
 
 def _read_text(path: Path, encoding: str | None, wanted: Sequence[str]) -> Sheet:
     text = (
-        UnicodeDammit(
-            path.read_bytes(), [encoding] if encoding else [], user_encodings=ENCODINGS
-        ).unicode_markup
-        or ""
+        UnicodeDammit(path.read_bytes(), [encoding] if encoding else [], user_encodings=ENCODINGS).unicode_markup or ""
     )
 
     def lines(source: str, separator: str, strict: bool = False) -> Any:
-        return csv.reader(
-            io.StringIO(source, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
-        )
+        return csv.reader(io.StringIO(source, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
 
     start = text[: csv.field_size_limit()]
     heads = {separator: list(islice(lines(start, separator), HEAD_ROWS)) for separator in SEPARATORS}
     separator = max(heads, key=lambda candidate: find_header(heads[candidate], wanted)[0])
     top = find_header(heads[separator], wanted)[1]
     decimal = "." if separator == "," else None
-    if (
-        heads[separator]
-        and (table := _regular_table(text, separator, top, heads[separator][top])) is not None
-    ):
+    if heads[separator] and (table := _regular_table(text, separator, top, heads[separator][top])) is not None:
         return _trimmed(path, table, top, decimal)
 
     reader, grid = lines(text, separator, strict=True), []
     try:
         grid.extend(reader)
     except csv.Error as error:
-        raise UserError(
-            f"{path.name}, row {len(grid) + 1}: {error}. Check the quotation marks there"
-        ) from None
+        raise UserError(f"{path.name}, row {len(grid) + 1}: {error}. Check the quotation marks there") from None
     for at, row in enumerate(grid[top + 1 :], top + 2):
         if any(cell.strip() for cell in row[len(grid[top]) :]):
             raise UserError(
@@ -184,9 +167,7 @@ def _from_grid(
     path: Path, grid: list[list[Any]], top: int, decimal: str | None = None, tab: str | None = None
 ) -> Sheet:
     columns = list(zip_longest(*grid[top:], fillvalue=""))
-    table = pa.table(
-        [_column(cells[1:]) for cells in columns], [cell_text(cells[0]) or "" for cells in columns]
-    )
+    table = pa.table([_column(cells[1:]) for cells in columns], [cell_text(cells[0]) or "" for cells in columns])
     return _trimmed(path, table, top, decimal, tab)
 
 
@@ -211,11 +192,5 @@ def _trimmed(path: Path, table: pa.Table, top: int, decimal: str | None, tab: st
     header = [" ".join(name.split()) for name in table.column_names]
     table = table.filter(~blank) if blank.any() else table
     return Sheet(
-        path,
-        header,
-        table.rename_columns(header),
-        top + 2 + np.flatnonzero(~blank),
-        not_policy[~blank],
-        decimal,
-        tab,
+        path, header, table.rename_columns(header), top + 2 + np.flatnonzero(~blank), not_policy[~blank], decimal, tab
     )

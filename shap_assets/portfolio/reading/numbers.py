@@ -8,21 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shap_assets.errors import UserError
-from shap_assets.portfolio.reading.values import (
-    BLANKS,
-    UNREADABLE,
-    Parsed,
-    distinct,
-    is_number,
-    spread,
-    strings,
-)
+from shap_assets.portfolio.reading.values import BLANKS, UNREADABLE, Parsed, distinct, is_number, spread, strings
 
 LARGEST = 1e30  # models work in float32
 
-_CURRENCY = re.compile(
-    r"(?:US|CA?|AU?|NZ|R)?\$|[£€¥₹]|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|SEK|NOK|DKK|PLN|ZAR|INR|kr\.?"
-)
+_CURRENCY = re.compile(r"(?:US|CA?|AU?|NZ|R)?\$|[£€¥₹]|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|SEK|NOK|DKK|PLN|ZAR|INR|kr\.?")
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
 _SIGNED = re.compile(
     r"(?P<open>\(?) ?(?P<sign>[-+−–]?) ?(?P<body>[\d.,][\d.,' ’]*?(?:[eE][-+]?\d+)?) ?(?P<percent>%?) ?(?P<end>[-)]?)"
@@ -30,9 +20,7 @@ _SIGNED = re.compile(
 
 
 def _style(decimal: str, thousands: str) -> re.Pattern[str]:
-    grouped = (
-        rf"[1-9]\d{{0,2}}(?:[{thousands}' ’]\d{{3}})+|[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
-    )
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}' ’]\d{{3}})+|[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
     return re.compile(rf"(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -110,9 +98,7 @@ class Numbers:
         cells, readings, places = self._readings
         currencies = {reading.currency for reading in readings if reading and reading.currency}
         if len(currencies) > 1:
-            raise UserError(
-                f"column {self.name!r} mixes the currencies {sorted(currencies)}: convert them to one"
-            )
+            raise UserError(f"column {self.name!r} mixes the currencies {sorted(currencies)}: convert them to one")
         if setting or self.marks:
             mark = setting or (next(iter(self.marks)) if len(self.marks) == 1 else None)
         else:
@@ -125,7 +111,8 @@ class Numbers:
                 return options.pop() if options else UNREADABLE
             if mark is None:
                 raise UserError(
-                    f"column {self.name!r} has {cell!r}, which could be {' or '.join(f'{x:g}' for x in sorted(options))}: "
+                    f"column {self.name!r} has {cell!r}, "
+                    f"which could be {' or '.join(f'{x:g}' for x in sorted(options))}: "
                     'set [data] decimal = "." or "," (--decimal for init)'
                 )
             return reading.by_mark[mark]

@@ -29,12 +29,8 @@ class Source:
         self.sheets = [read_sheet(path, data, wanted) for path in source_files(folder, data.path)]
         self.rows = np.concatenate([sheet.rows for sheet in self.sheets])
         self.not_policy = np.concatenate([sheet.not_policy for sheet in self.sheets])
-        self.file_of = np.repeat(
-            np.arange(len(self.sheets), dtype=np.int32), [len(s.rows) for s in self.sheets]
-        )
-        if not any(sheet.header for sheet in self.sheets) or (
-            self.not_policy.all() and not self._lacks(wanted)
-        ):
+        self.file_of = np.repeat(np.arange(len(self.sheets), dtype=np.int32), [len(s.rows) for s in self.sheets])
+        if not any(sheet.header for sheet in self.sheets) or (self.not_policy.all() and not self._lacks(wanted)):
             raise UserError(f"{data.path} has no policies in it")
 
     def _lacks(self, wanted: Sequence[str]) -> bool:
@@ -83,14 +79,10 @@ class Source:
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             parsers: dict[str, Any] = {"number": Numbers, "date": Dates}
             staged = [request for request in requests if request[1] in parsers]
-            ready = dict(
-                zip(staged, pool.map(lambda r: parsers[r[1]](r[0], self.raw(r[0])), staged), strict=True)
-            )
+            ready = dict(zip(staged, pool.map(lambda r: parsers[r[1]](r[0], self.raw(r[0])), staged), strict=True))
 
             def agreed(reading: Reading, otherwise: set[Any]) -> str | None:
-                marks = {
-                    m for (_, kind), column in ready.items() if kind == reading for m in column.marks
-                } or otherwise
+                marks = {m for (_, kind), column in ready.items() if kind == reading for m in column.marks} or otherwise
                 return marks.pop() if len(marks) == 1 else None
 
             decimal, order = agreed("number", {sheet.decimal for sheet in self.sheets}), agreed("date", set())
@@ -117,9 +109,7 @@ def _place(sheet: Sheet, name: str, named_by: str = "") -> int:
     found = [at for at, column in enumerate(names) if column == name]
     found = found or [at for at, column in enumerate(names) if fold(column) == fold(name)]
     if len(found) > 1:
-        raise UserError(
-            f"{sheet.path.name} has {len(found)} columns that read as {name!r}: rename all but one"
-        )
+        raise UserError(f"{sheet.path.name} has {len(found)} columns that read as {name!r}: rename all but one")
     if not found:
         hint = suggestion(name, sheet.header) or f"; its columns are {', '.join(sheet.header[:30])}"
         raise UserError(f"{sheet.path.name} has no column {name!r}{named_by}{hint}")

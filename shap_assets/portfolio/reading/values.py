@@ -11,14 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING_LEVEL = "(missing)"
-BLANKS = frozenset(
-    ["", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "unknown"]
-)
+BLANKS = frozenset(["", "-", "--", "–", "—", "?", ".", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "unknown"])
 UNREADABLE: Any = object()
 
-_FLAGS = dict.fromkeys(
-    ["1", "true", "t", "yes", "y", "ja", "j", "oui", "wahr", "vrai", "waar"], True
-) | dict.fromkeys(["0", "false", "f", "no", "n", "nein", "nee", "non", "falsch", "faux", "onwaar"], False)
+_FLAGS = dict.fromkeys(["1", "true", "t", "yes", "y", "ja", "j", "oui", "wahr", "vrai", "waar"], True) | dict.fromkeys(
+    ["0", "false", "f", "no", "n", "nein", "nee", "non", "falsch", "faux", "onwaar"], False
+)
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
@@ -29,11 +27,7 @@ class Parsed(NamedTuple):
 
 
 def is_number(column: Any) -> bool:
-    return (
-        pa.types.is_integer(column.type)
-        or pa.types.is_floating(column.type)
-        or pa.types.is_decimal(column.type)
-    )
+    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
 
 
 def strings(column: Any) -> Any:
@@ -66,9 +60,7 @@ def spread(values: list[Any], places: Any, dtype: Any, expected: str) -> Parsed:
     parsed = pa.array([None if value is UNREADABLE else value for value in values], dtype).take(places)
     if not any(bad):
         return Parsed(parsed)
-    return Parsed(
-        parsed, pa.array(bad).take(places).fill_null(False).to_numpy(zero_copy_only=False), expected
-    )
+    return Parsed(parsed, pa.array(bad).take(places).fill_null(False).to_numpy(zero_copy_only=False), expected)
 
 
 def _code(cell: str) -> str:
@@ -98,9 +90,7 @@ def labels(column: Any, preferred: Collection[str] = (), decimal: str | None = N
     cells, places = distinct(column)
     cells = list(map(_code if is_number(column) else _ungrouped(cells, decimal), cells))
     counts: Counter[str] = Counter()
-    for cell, count in zip(
-        cells, np.bincount(places.drop_null(), minlength=len(cells)).tolist(), strict=True
-    ):
+    for cell, count in zip(cells, np.bincount(places.drop_null(), minlength=len(cells)).tolist(), strict=True):
         counts[cell] += count
     ranked = sorted(counts, key=lambda cell: (cell not in preferred, -counts[cell], cell), reverse=True)
     spelling: dict[str, str | None] = {cell.casefold(): cell for cell in ranked}

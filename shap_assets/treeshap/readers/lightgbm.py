@@ -74,9 +74,7 @@ def _forest(trees: list[dict[str, str]]) -> Forest:
 
     def children(key: str) -> np.ndarray:
         child = joined(key, np.int64)
-        return padded(
-            np.where(child < 0, first_leaf[tree_of] + ~child, first_split[tree_of] + child), np.int32, -1
-        )
+        return padded(np.where(child < 0, first_leaf[tree_of] + ~child, first_split[tree_of] + child), np.int32, -1)
 
     decision, threshold = joined("decision_type", np.int64), joined("threshold", np.float64)
     categorical, default_left, missing_type = decision & 1 > 0, decision & 2 > 0, decision >> 2
@@ -93,9 +91,7 @@ def _forest(trees: list[dict[str, str]]) -> Forest:
         feature=padded(joined("split_feature", np.int64), np.int32),
         threshold=padded(np.where(categorical, np.nan, np.nextafter(threshold, np.inf)), np.float64),
         # Where training saw no missing value, NaN is taken as zero.
-        missing_left=padded(
-            ~categorical & np.where(missing_type == 0, threshold >= 0, default_left), np.bool_
-        ),
+        missing_left=padded(~categorical & np.where(missing_type == 0, threshold >= 0, default_left), np.bool_),
         zero_missing=padded(~categorical & (missing_type == 1), np.bool_),
         value=np.append(np.zeros(len(decision)), joined("leaf_value", np.float64)),
         cover=np.append(joined("internal_count", np.float64), np.array(leaf_cover, np.float64)),

@@ -101,9 +101,7 @@ def _forest(trees: list[dict[str, Any]], scale: np.ndarray, intercept: float) ->
     left, right = np.where(leaf, -1, left + offset), np.where(leaf, -1, right + offset)
     number = joined("split_conditions", np.float64)
     count = np.zeros(len(left), np.int64)
-    listed = joined("categories_nodes", np.int64) + np.repeat(
-        roots, [len(t["categories_nodes"]) for t in trees]
-    )
+    listed = joined("categories_nodes", np.int64) + np.repeat(roots, [len(t["categories_nodes"]) for t in trees])
     count[listed] = joined("categories_sizes", np.int64)
     swap = joined("split_type", np.bool_)  # XGBoost lists the categories that go right
     return Forest(

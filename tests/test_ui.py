@@ -1,0 +1,143 @@
+"""Dagster's real web server and daemon, driven from a browser. Slow: run with `pytest -m ui`."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+from playwright.sync_api import expect
+from support import OVERFITTED, free_port, needs_browser
+
+from shap_assets.portfolio.demo import generate
+
+pytestmark = [pytest.mark.ui, needs_browser]
+
+
+def until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(1)
+
+
+class Dagster:
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+
+    def is_up(self):
+        try:
+            return urlopen(f"{self.url}/server_info").status == 200
+        except OSError:
+            return False
+
+    def ask(self, query):
+        return self.page.request.post(f"{self.url}/graphql", data={"query": query}).json()["data"]
+
+    def groups(self):
+        node = self.ask(
+            '{assetNodeOrError(assetKey: {path: ["book", "importance"]}) {... on AssetNode {partitionKeys}}}'
+        )
+        return set(node["assetNodeOrError"].get("partitionKeys", []))
+
+    def runs(self):
+        return [
+            run["status"]
+            for run in self.ask("{runsOrError {... on Runs {results {status}}}}")["runsOrError"]["results"]
+        ]
+
+    def materialise(self, selection, partitions=None):
+        """Select assets in the graph and launch them. `partitions` is "all", or one key."""
+        self.page.goto(f"{self.url}/asset-groups/{selection}")
+        button = self.page.get_by_role("button", name=re.compile("^Materialize"))
+        expect(button).to_be_enabled(timeout=60_000)
+        self.page.wait_for_timeout(2000)
+        button.click()
+        if partitions:
+            dialog = self.page.get_by_role("dialog")
+            if partitions == "all":
+                dialog.get_by_role("button", name="All", exact=True).click()
+            else:
+                dialog.get_by_text("Select a partition or create one").click()
+                self.page.get_by_text(partitions, exact=True).click()
+                dialog.get_by_text(re.compile("^Launch runs")).click()
+            dialog.get_by_role("button", name=re.compile("^Launch")).click()
+
+
+@pytest.fixture
+def serve(book, page):
+    started = []
+
+    def start(how):
+        port = str(free_port())
+        for name in ("workspace.yaml", "dagster.yaml"):
+            shutil.copy(Path(__file__).parents[1] / name, book.folder)
+        words = ["shap_assets", "ui"] if how == "ui" else ["dagster", "dev"]
+        environment = {key: value for key, value in os.environ.items() if key != "DAGSTER_HOME"}
+        started.append(
+            subprocess.Popen(
+                [sys.executable, "-m", *words, "--port", port], cwd=book.folder, env=environment, start_new_session=True
+            )
+        )
+        dagster = Dagster(page, f"http://127.0.0.1:{port}")
+        until(dagster.is_up)
+        until(dagster.groups)
+        return dagster
+
+    yield start
+    page.screenshot(path=book.folder / "last.png")
+    for process in started:
+        process.send_signal(signal.SIGINT)
+        process.wait(60)
+
+
+def policies(book):
+    return book.database.exists() and book.value("SELECT n_policies FROM importance WHERE peer_group = 'all'")
+
+
+@pytest.mark.parametrize("how", ["ui", "dagster dev"])
+def test_materialising_from_the_browser(book, serve, how):
+    def settled():
+        backfills = dagster.ask("{partitionBackfillsOrError {... on PartitionBackfills {results {status}}}}")
+        waiting = [
+            own
+            for own in backfills["partitionBackfillsOrError"]["results"]
+            if own["status"] in ("REQUESTED", "FAILING")
+        ]
+        return not waiting and set(dagster.runs()) <= {"SUCCESS", "FAILURE"}
+
+    dagster = serve(how)
+    dagster.materialise("", "all")
+    until(lambda: policies(book) == 1200 and (book.folder / "book-report.html").exists() and settled())
+    assert set(dagster.runs()) == {"SUCCESS"}
+
+    book.save(generate(1500))
+    dagster.materialise('+key:"book%2Fimportance"', "construction=Frame")
+    until(lambda: policies(book) == 1500 and settled())
+    apart = """SELECT max(abs(avg_impact
+        - (SELECT avg(state) FROM peer_group_shap s WHERE s.peer_group = i.peer_group)))
+        FROM importance i WHERE feature = 'state'"""
+    assert book.value(apart) < 1e-9
+
+    release = book.release
+    book.set(model=OVERFITTED)
+    for selection, partitions in (("", "all"), ('key:"book%2Fdatabase"', None)):
+        failures = dagster.runs().count("FAILURE")
+        dagster.materialise(selection, partitions)
+        until(lambda failures=failures: dagster.runs().count("FAILURE") > failures and settled())
+        assert book.release == release
+
+
+def test_the_daemon_follows_the_data(book, serve):
+    book.set(schedule="* * * * *")
+    dagster = serve("ui")
+    until(lambda: policies(book) == 1200)
+    book.save(generate(1500).replace("Frame", "Straw"))
+    until(lambda: policies(book) == 1500)
+    until(lambda: dagster.groups() == set(book.query("FROM peer_groups").peer_group))
+    assert "construction=Straw" in dagster.groups() and "construction=Frame" not in dagster.groups()
