@@ -53,8 +53,12 @@ class Dagster:
 
     def materialise(self, selection, partitions=None):
         """Select assets in the graph and launch them. `partitions` is "all", or one key."""
-        self.page.goto(f"{self.url}/asset-groups/{selection}")
-        button = self.page.get_by_role("button", name=re.compile("^Materialize"))
+        self.page.goto(f"{self.url}/asset-groups")
+        if selection:
+            self.page.locator(".CodeMirror").first.click()
+            self.page.keyboard.insert_text(selection)
+            self.page.keyboard.press("Enter")
+        button = self.page.get_by_role("button", name=re.compile("Materialize"))
         expect(button).to_be_enabled(timeout=60_000)
         self.page.wait_for_timeout(2000)
         button.click()
@@ -64,7 +68,8 @@ class Dagster:
                 dialog.get_by_role("button", name="All", exact=True).click()
             else:
                 dialog.get_by_text("Select a partition or create one").click()
-                self.page.get_by_text(partitions, exact=True).click()
+                self.page.get_by_placeholder("Filter partitions").fill(partitions)
+                self.page.get_by_test_id(f"menu-item-{partitions}").click()
                 dialog.get_by_text(re.compile("^Launch runs")).click()
             dialog.get_by_role("button", name=re.compile("^Launch")).click()
 
@@ -112,12 +117,14 @@ def test_materialising_from_the_browser(book, serve, how):
         return not waiting and set(dagster.runs()) <= {"SUCCESS", "FAILURE"}
 
     dagster = serve(how)
+    start = time.monotonic()
     dagster.materialise("", "all")
     until(lambda: policies(book) == 1200 and (book.folder / "book-report.html").exists() and settled())
+    print(f"Materialize all took {time.monotonic() - start:.0f} s")
     assert set(dagster.runs()) == {"SUCCESS"}
 
     book.save(generate(1500))
-    dagster.materialise('+key:"book%2Fimportance"', "construction=Frame")
+    dagster.materialise('+key:"book/importance"', "construction=Frame")
     until(lambda: policies(book) == 1500 and settled())
     apart = """SELECT max(abs(avg_impact
         - (SELECT avg(state) FROM peer_group_shap s WHERE s.peer_group = i.peer_group)))
@@ -126,7 +133,7 @@ def test_materialising_from_the_browser(book, serve, how):
 
     release = book.release
     book.set(model=OVERFITTED)
-    for selection, partitions in (("", "all"), ('key:"book%2Fdatabase"', None)):
+    for selection, partitions in (("", "all"), ('key:"book/database"', None)):
         failures = dagster.runs().count("FAILURE")
         dagster.materialise(selection, partitions)
         until(lambda failures=failures: dagster.runs().count("FAILURE") > failures and settled())

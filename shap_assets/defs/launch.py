@@ -94,4 +94,4 @@ def serve(projects: list[Project], port: int) -> None:
     print(f"The Dagster UI is starting at http://127.0.0.1:{port}. Ctrl-C stops it.", flush=True)
     os.chdir(folder)
     options = ["-m", "shap_assets.definitions", "--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
-    os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)
+    os.execve(sys.executable, [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *options], environment)

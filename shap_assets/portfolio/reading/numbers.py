@@ -1,6 +1,7 @@
 """Read numbers as people write them: $67,349, (1,200), 1.234,5 or 12%."""
 
 import re
+import unicodedata
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class _Reading(NamedTuple):
 
 def _read(cell: str) -> _Reading | None:
     """Return None for a missing value."""
+    cell = unicodedata.normalize("NFKC", cell)
     currency = _CURRENCY.search(cell)
     bare = cell.replace(currency[0], "", 1).strip() if currency else cell
     if currency and bare == "-":  # zero, in Excel's accounting format

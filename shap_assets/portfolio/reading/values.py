@@ -43,7 +43,12 @@ def strings(column: Any) -> Any:
 
 
 def tidy(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", cell).replace("\0", "").replace("\u200b", "").split())
+    return " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").replace("\u200b", "").split())
+
+
+def caseless(cell: str) -> str:
+    """What stays the same between spellings of one value, full-width ones included."""
+    return unicodedata.normalize("NFKC", cell).casefold()
 
 
 def distinct(column: Any) -> tuple[list[str], Any]:
@@ -93,15 +98,15 @@ def labels(column: Any, preferred: Collection[str] = (), decimal: str | None = N
     for cell, count in zip(cells, np.bincount(places.drop_null(), minlength=len(cells)).tolist(), strict=True):
         counts[cell] += count
     ranked = sorted(counts, key=lambda cell: (cell not in preferred, -counts[cell], cell), reverse=True)
-    spelling: dict[str, str | None] = {cell.casefold(): cell for cell in ranked}
+    spelling: dict[str, str | None] = {caseless(cell): cell for cell in ranked}
     spelling |= {"": None, MISSING_LEVEL: None}
-    return spread([spelling[cell.casefold()] for cell in cells], places, pa.string(), "")
+    return spread([spelling[caseless(cell)] for cell in cells], places, pa.string(), "")
 
 
 def flags(column: Any) -> Parsed:
     if pa.types.is_boolean(column.type):
         return Parsed(column)
     cells, places = distinct(column)
-    words = [_code(cell).casefold() for cell in cells]
+    words = [_code(caseless(cell)) for cell in cells]
     values = [None if word in BLANKS else _FLAGS.get(word, UNREADABLE) for word in words]
     return spread(values, places, pa.bool_(), "yes or no")
