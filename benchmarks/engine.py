@@ -93,9 +93,12 @@ def memory_and_compiling():
         model, X = models.model(features, trees=100, rows=20_000), models.table(rows, features)
         tracemalloc.start()
         result = call(model, X)
-        held, peak = tracemalloc.get_traced_memory()
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        row(f"Working memory (MB), {call.__name__}, {len(result):,} rows, {features} features", (peak - held) / 2**20)
+        row(
+            f"Working memory (MB), {call.__name__}, {len(result):,} rows, {features} features",
+            (peak - result.values.nbytes) / 2**20,
+        )
     code = """import models, shap; from measure import timed; from shap_assets import explain
 model, X = models.model(trees=5, rows=1000), models.table(5000)
 print(timed(lambda: explain(model, X)))"""

@@ -44,7 +44,9 @@ def parquet(*paths: Path) -> str:
 
 
 def save(db: Connection, query: str, path: Path) -> None:
-    db.execute(f"COPY ({query}) TO {literal(path)} (FORMAT parquet)")
+    db.execute(
+        f"COPY ({query}) TO {literal(path)} (FORMAT parquet, DICTIONARY_SIZE_LIMIT 2000, WRITE_BLOOM_FILTER false)"
+    )
 
 
 def records(db: Connection, query: str, *parameters: Any) -> list[dict[str, Any]]:

@@ -1,11 +1,14 @@
 """Real Dagster runs, schedule ticks and sensor ticks."""
 
+import runpy
+
 import dagster as dg
 import pytest
 from support import OVERFITTED, Book
 
 from shap_assets import build_definitions
 from shap_assets.defs.launch import home
+from shap_assets.pipeline.portfolio import Portfolio
 from shap_assets.project import load_project
 
 PARTITIONS = "book_peer_groups"
@@ -36,6 +39,14 @@ def test_two_projects_load_side_by_side(book, tmp_path):
     dg.Definitions.validate_loadable(both)
     specs = both.resolve_all_asset_specs()
     assert len(specs) == 22 and all(spec.description for spec in specs)
+
+
+def test_the_workspace_falls_back_on_the_demo(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SHAP_ASSETS_PROJECT", raising=False)
+    definitions = runpy.run_module("shap_assets.definitions")["defs"]
+    assert dg.AssetKey(["demo", "database"]) in {spec.key for spec in definitions.resolve_all_asset_specs()}
+    assert Portfolio(load_project("demo/shap_assets.toml")).policies.facts["n_policies"] == 20_000
 
 
 def test_refresh_materialises_every_partition_with_its_metadata(book, capsys):

@@ -110,7 +110,7 @@ def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
         elif name == data.period:
             readings[name] = "number" if _holds_years(source, name) else "date"
         elif name in kinds:
-            dated = kinds[name] == "numeric" and source.guess(name, share=0.5) == "date"
+            dated = kinds[name] == "numeric" and source.guess(name, share=0.5, rows=300) == "date"
             readings[name] = "date" if dated else _FEATURE_READINGS[kinds[name]]
         elif name in id_names and name.lower() not in in_sql:
             readings[name] = "id"

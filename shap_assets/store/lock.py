@@ -50,5 +50,7 @@ def check_owner(project: Project) -> None:
 
 def _claim(project: Project) -> None:
     check_owner(project)
+    if not (ignore := project.state / ".gitignore").exists():
+        ignore.write_text("*\n")  # the folder holds every policy
     with atomic(project.state / "owner") as partial:
         partial.write_text(project.file.name, "utf-8")

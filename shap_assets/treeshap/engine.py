@@ -14,7 +14,7 @@ from shap_assets.treeshap.compiled import LANES, WIDTH, kernel
 from shap_assets.treeshap.forest import Forest
 from shap_assets.treeshap.groups import MAX_DEPTH, Classes, plan
 from shap_assets.treeshap.inputs import Inputs
-from shap_assets.treeshap.lookup import RUN, STEP_RUN, Batch, look_up
+from shap_assets.treeshap.lookup import RUN, Batch, look_up
 from shap_assets.treeshap.paths import Paths, conditions, has
 from shap_assets.treeshap.tables import QUADRATURE, Leaf, tabulate
 
@@ -192,13 +192,13 @@ class Engine:
         first = 64 * classes.start[:-1]
         used = np.flatnonzero(np.bitwise_or.reduceat(steps[:n_codes].view(np.uint64), first).any(axis=1))
         features = [(j, first[j]) for j in used]
-        features += [(self.alphabet.sizes.argmin(), n_codes)] * (-len(used) % STEP_RUN)
+        features += [(self.alphabet.sizes.argmin(), n_codes)] * (-len(used) % RUN)
         by_block: dict[int, list[list[int]]] = {}
         for slab in slabs[:count].tolist():
             by_block.setdefault(slab[0], []).append(slab)
         runs = [run + [[0, LANES - 1, 0]] * (-len(run) % RUN) for run in by_block.values()]
         return Batch(
-            np.array(features, np.int64).reshape(-1, STEP_RUN, 2),
+            np.array(features, np.int64).reshape(-1, RUN, 2),
             steps,
             np.array([slab for run in runs for slab in run], np.int64).reshape(-1, RUN, 3),
             table,

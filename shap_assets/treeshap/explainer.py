@@ -30,7 +30,7 @@ class Explainer:
     def values(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return φ as (rows, features, outputs), and the expected values."""
         if not self._tabulates(len(X)):
-            return self.model.through_shap(X)
+            return self.model.walked(X)
         columns = self.inputs.columns(X)
         out = np.empty((len(X), len(columns), len(self.engines)), np.float32)
         for output, engine in enumerate(self.engines):
@@ -79,8 +79,8 @@ class Explainer:
         return np.array([engine.expected_value for engine in self.engines])
 
     def _interactions_through_shap(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        square, _ = self.model.through_shap(X, interactions=True)
-        values, expected = self.model.through_shap(X)
+        square, _ = self.model.walked(X, interactions=True)
+        values, expected = self.model.walked(X)
         if not np.allclose(square.sum(axis=2), values, rtol=1e-4, atol=1e-4):
             raise ValueError(
                 "the model's trees are too deep for tables, and shap's interaction values for it "
@@ -111,6 +111,7 @@ def explain_interactions(model: Any, X: Any) -> "shap.Explanation":
 
 def _explanation(explainer: Explainer, X: Any, values: np.ndarray, expected: np.ndarray) -> "shap.Explanation":
     import shap
+    from slicer import Obj
 
     base = np.tile(expected, (len(X), 1))
     if len(expected) == 1:
@@ -120,10 +121,9 @@ def _explanation(explainer: Explainer, X: Any, values: np.ndarray, expected: np.
     frame = X.iloc[:, explainer.inputs.positions(X.columns)]
     if not explainer.engines:
         return shap.Explanation(values, base, frame.to_numpy(), feature_names=list(map(str, frame.columns)))
-    return shap.Explanation(
-        values,
-        base,
-        np.array(explainer.inputs.columns(X)).T,
-        display_data=frame.to_numpy() if explainer.inputs.categorical and len(X) <= MAX_LABELLED_ROWS else None,
-        feature_names=list(map(str, frame.columns)),
-    )
+    labels = None
+    if explainer.inputs.categorical and len(X) <= MAX_LABELLED_ROWS:
+        labels = Obj(frame[:1].to_numpy())  # shap visits every cell to find the axes, so show it one row
+        labels.o = frame.to_numpy()
+    data = np.array(explainer.inputs.columns(X)).T
+    return shap.Explanation(values, base, data, labels, feature_names=list(map(str, frame.columns)))

@@ -57,14 +57,15 @@ class Source:
         column = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
         return pc.if_else(self.not_policy, None, column) if self.not_policy.any() else column
 
-    def guess(self, name: str, share: float = 1.0) -> Reading:
-        """Say what a column holds, from up to 2,000 rows spread through it. `share` of them must fit."""
+    def guess(self, name: str, share: float = 1.0, rows: int = 2000) -> Reading:
+        """Say what a column holds, from some rows spread through it. `share` of them must fit."""
         column = self.raw(name)
         if pa.types.is_boolean(column.type):
             return "flag"
         if values.is_number(column):
             return "number"
-        cells, places = values.distinct(column.take(np.arange(0, len(column), len(column) // 2000 + 1)))
+        filled = column.drop_null()
+        cells, places = values.distinct(filled.take(np.arange(0, len(filled), len(filled) // rows + 1)))
         counts = np.bincount(places.drop_null(), minlength=len(cells))
         counts[[cell.casefold() in values.BLANKS for cell in cells]] = 0
         if counts.sum() and not any(re.fullmatch(r"0\d+", cell) for cell in cells):

@@ -24,6 +24,10 @@ class TreeModel(ABC):
     def raw_prediction(self, X: Any) -> np.ndarray:
         """Have the library itself predict, before the inverse link."""
 
+    def walked(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The same as `through_shap`, by the quickest way that the library has."""
+        return self.through_shap(X, interactions)
+
     def through_shap(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Return shap's values, with the outputs on the last axis, and its expected values."""
         import shap

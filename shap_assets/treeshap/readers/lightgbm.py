@@ -50,6 +50,13 @@ class Reader(TreeModel):
     def native_input(self, X: Any) -> np.ndarray:
         return self.inputs.matrix(self.inputs.columns(X))
 
+    def walked(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        if interactions:
+            return self.through_shap(X, interactions)
+        values = np.asarray(self.native.predict(self.native_input(X), pred_contrib=True))
+        values = values.reshape(len(X), len(self.forests), -1).transpose(0, 2, 1)
+        return values[:, :-1], values[0, -1]
+
     def raw_prediction(self, X: Any) -> np.ndarray:
         return self.native.predict(self.native_input(X), raw_score=True)
 

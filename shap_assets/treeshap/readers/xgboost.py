@@ -70,6 +70,12 @@ class Reader(TreeModel):
             enable_categorical=True,
         )
 
+    def walked(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Make the call that shap makes, without having it read the model a second time."""
+        what: dict[str, Any] = {"pred_interactions" if interactions else "pred_contribs": True}
+        values = np.moveaxis(self.native.predict(self.native_input(X), strict_shape=True, **what), 1, -1)
+        return (values[:, :-1, :-1], values[0, -1, -1]) if interactions else (values[:, :-1], values[0, -1])
+
     def raw_prediction(self, X: Any) -> np.ndarray:
         rows = self.inputs.matrix(self.inputs.columns(X))
         return self.native.inplace_predict(rows, predict_type="margin", validate_features=False)
