@@ -28,7 +28,8 @@ def run(book, instance, assets=None, **options):
 
 def tick(book, instance):
     schedule = build_definitions(book.file).resolve_schedule_def("book_schedule")
-    (request,) = schedule.evaluate_tick(dg.build_schedule_context(instance)).run_requests
+    with dg.build_schedule_context(instance) as context:
+        (request,) = schedule.evaluate_tick(context).run_requests
     return run(book, instance, tags=request.tags)
 
 
@@ -83,7 +84,8 @@ def test_the_sensor_registers_groups_and_publishes_after_one(book, instance):
 
     def requests():
         nonlocal cursor
-        result = sensor.evaluate_tick(dg.build_sensor_context(instance, cursor, definitions=definitions))
+        with dg.build_sensor_context(instance, cursor, definitions=definitions) as context:
+            result = sensor.evaluate_tick(context)
         cursor = result.cursor
         return result.run_requests
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ from shap_assets.portfolio.demo import generate
 pytestmark = [pytest.mark.ui, needs_browser]
 
 
-def until(condition, seconds=180):
+def until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "timed out"
@@ -69,7 +68,7 @@ class Dagster:
             else:
                 dialog.get_by_text("Select a partition or create one").click()
                 self.page.get_by_placeholder("Filter partitions").fill(partitions)
-                self.page.get_by_test_id(f"menu-item-{partitions}").click()
+                self.page.get_by_text("Select all (1)").click()
                 dialog.get_by_text(re.compile("^Launch runs")).click()
             dialog.get_by_role("button", name=re.compile("^Launch")).click()
 
@@ -97,7 +96,7 @@ def serve(book, page):
     yield start
     page.screenshot(path=book.folder / "last.png")
     for process in started:
-        process.send_signal(signal.SIGINT)
+        process.terminate()
         process.wait(60)
 
 

@@ -39,7 +39,7 @@ def run_refresh(project: Project, say: Callable[[str], None]) -> None:
     from shap_assets.pipeline.build import Build
 
     graph, build = Graph(project), Build(project, say)
-    job = build_definitions(project.file).resolve_job_def(graph.job_name)
+    definitions = build_definitions(project.file)
     _ = build.groups, build.levels  # most mistakes show here, before there is a run to fail
     say(f"{build.policies.facts['n_policies']:,} policies in {len(build.groups):,} peer groups")
     for reason, count in build.policies.facts["excluded"].items():
@@ -51,7 +51,7 @@ def run_refresh(project: Project, say: Callable[[str], None]) -> None:
         for run in instance.get_runs(dg.RunsFilter(tags=tags, statuses=unfinished)):
             instance.report_run_failed(run, "The command was killed.")
         partitions.sync(instance, graph, build.groups)
-        result = job.execute_in_process(
+        result = definitions.resolve_job_def(graph.job_name).execute_in_process(
             run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             instance=instance,
             tags=tags | partitions.whole_range(instance, graph),
