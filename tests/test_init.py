@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -61,17 +62,17 @@ def test_init_says_which_flag_to_pass(capsys, folder):
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("file", "kind", "ids", "leaks"),
+    ("file", "kind", "ids", "left_out"),
     [
-        ("WiscPropFund.csv", "rate_on_line", ["PolicyNum", "Year"], {"Freq", "BCClaim"}),
-        ("beMTPL97.parquet", "frequency", ["id"], {"claim", "amount", "average"}),
-        ("freMTPL2freq.parquet", "frequency", ["IDpol"], {"IDpol", "Exposure"}),
+        ("WiscPropFund.csv", "rate_on_line", ["PolicyNum", "Year"], {"PolicyNum", "Freq", "BCClaim"}),
+        ("beMTPL97.parquet", "frequency", ["id"], {"id", "claim", "amount", "average", "postcode"}),
+        ("freMTPL2freq.parquet", "frequency", ["IDpol"], {"IDpol"}),
     ],
 )
-def test_real_portfolios_need_no_flags(file, kind, ids, leaks):
+def test_real_portfolios_need_no_flags(file, kind, ids, left_out):
     shutil.copy(SHARED / file, file)
     assert main(["init", file]) == 0
     project = load_project()
     assert (project.target.kind, project.data.id) == (kind, ids)
-    assert len(project.features.kinds) >= 7 and not leaks & set(project.features.kinds)
+    assert set(re.findall(r'Left out "(.*?)"', project.text)) == left_out
     assert Build(project).policies.facts["excluded"] == {}

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -96,8 +97,8 @@ def serve(book, page):
     yield start
     page.screenshot(path=book.folder / "last.png")
     for process in started:
-        process.terminate()
-        process.wait(60)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def policies(book):

@@ -221,7 +221,8 @@ def _gives_away(book: _Book, target: dict[str, str], name: str) -> str | None:
             for label, other in ((top, outcome), (f"{top} / {bottom}", outcome / book.frame[bottom])):
                 ratio = np.log(column / other).replace([np.inf, -np.inf], np.nan).dropna()
                 spread = np.log(other[ratio.index].abs()).std()
-                if len(ratio) > 10 and (ratio - ratio.median()).abs().median() < 0.02 * spread:
+                varies = len(ratio) > 10 and np.log(column[ratio.index].abs()).std() > spread / 2
+                if varies and (ratio - ratio.median()).abs().quantile(0.75) < 0.05 * spread:
                     return f"it moves in step with {label}, so it gives the target away"
     return None
 
