@@ -70,14 +70,15 @@ def _importance() -> Spec:
         "encoding": {
             "y": _label("feature"),
             "yOffset": _label("series"),
-            "x": _number("value", "Share of the total effect", axis={"format": ".0%"}),
+            "x": _number("value", "Share of the total effect", axis={"format": ".0%", "tickCount": 6}),
             "color": colour,
         },
     }
 
 
 def _breakdowns() -> Spec:
-    span = "' (' + format(datum.min_value, '.7~r') + ' to ' + format(datum.max_value, '.7~r') + ')'"
+    low, high = (f"format(datum.{end}_value, '.7~r')" for end in ("min", "max"))
+    span = f"' (' + {low} + (datum.min_value < datum.max_value ? ' to ' + {high} : '') + ')'"
     label = f"datum.level + (datum.suppressed ? ' (too few)' : isValid(datum.min_value) ? {span} : '')"
     return _rows(
         transform=[{"calculate": label, "as": "label"}],
@@ -105,7 +106,7 @@ def _relativities(target: str) -> Spec:
         {"mark": {"type": "rule", "color": GREY, "strokeDash": [3, 3]}, "encoding": {"x": None, "y": {"datum": 1}}},
         {
             "mark": {"type": "rule", "color": INK, "strokeWidth": 2},
-            "encoding": {"y": _number("ci_low", "Relativity", scale=scale), "y2": {"field": "ci_high"}},
+            "encoding": {"y": _number("ci_low", "Relativity"), "y2": {"field": "ci_high"}},
         },
         {
             "mark": {"type": "circle", "size": 45, "color": INK, "opacity": 1},

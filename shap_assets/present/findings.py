@@ -1,5 +1,6 @@
 """A peer group's top findings, in plain sentences."""
 
+import re
 from math import exp
 from typing import Any
 
@@ -10,6 +11,13 @@ Rows = list[dict[str, Any]]
 
 def _listed(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _in_words(level: str) -> str:
+    if not (band := re.fullmatch(r"\((-inf|-?[\d.]+), (inf|-?[\d.]+)[])]", level)):
+        return level
+    low, high = (f"{x:,.0f}" if abs(x) >= 1e4 else f"{x:g}" for x in map(float, band.groups()))
+    return f"up to {high}" if low == "-inf" else f"over {low}" if high == "inf" else f"over {low} up to {high}"
 
 
 def findings(group: dict[str, Any], tables: dict[str, Rows], terms: Terms, baseline: float) -> list[str]:
@@ -24,8 +32,8 @@ def findings(group: dict[str, Any], tables: dict[str, Rows], terms: Terms, basel
         if len(levels) > 1:
             low, *_, high = sorted(levels, key=lambda row: row["relativity"])
             sentences.append(
-                f"For {high['feature']}, the highest relativity ({high['level']}) is "
-                f"{high['relativity'] / low['relativity']:.2f} times the lowest ({low['level']})."
+                f"The relativity for {high['feature']} {_in_words(high['level'])} is "
+                f"{high['relativity'] / low['relativity']:.2f} times that for {_in_words(low['level'])}."
             )
     else:
         sentences.append("The model finds no differences between these policies.")
