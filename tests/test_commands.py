@@ -97,7 +97,7 @@ sys.exit(main(sys.argv[1:]) or len({'dagster', 'xgboost', 'pandas'} & set(sys.mo
 def quote(book, frame, tmp_path, capsys):
     frame.to_csv(tmp_path / "quotes.csv", index=False, sep=";")
     assert book.cli("explain", "--quotes", tmp_path / "quotes.csv", "--csv") == 0
-    return pd.read_csv(io.StringIO(capsys.readouterr().out)).fillna({"flags": ""})
+    return pd.read_csv(io.StringIO(capsys.readouterr().out)).astype({"flags": object}).fillna({"flags": ""})
 
 
 def test_a_known_policy_as_a_quote_gets_the_same_numbers(published, tmp_path, capsys):
