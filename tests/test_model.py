@@ -11,7 +11,10 @@ from numpy.testing import assert_allclose
 from support import OVERFITTED, TUNED, Book, target
 
 from shap_assets.errors import UserError
-from shap_assets.model import refits
+from shap_assets.model import refits, training
+from shap_assets.model.additive import fit_additive
+from shap_assets.model.sample import Sample
+from shap_assets.model.targets import FAMILIES
 from shap_assets.portfolio.demo import CONSTRUCTION, DEDUCTIBLES, generate
 
 FEATURES = ["state", "units", "construction", "year_built", "deductible", "wind_cover"]
@@ -56,6 +59,22 @@ def test_intervals_have_the_textbook_width(tmp_path, monkeypatch, most_rows, cop
     book.publish()
     row = book.query("FROM relativities WHERE NOT is_base").iloc[0]
     assert np.log(row.ci_high / row.relativity) == pytest.approx(2 * 2 * 0.5 / np.sqrt(n), rel=0.25)
+
+
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_trees_after_curves_equal_xgboosts_own_fit_from_a_margin(kind):
+    rng, family = np.random.default_rng(1), FAMILIES[kind]
+    X = rng.integers(6, size=(2000, 3)).astype(np.float32)
+    actual = rng.gamma(4, np.exp(0.3 * X[:, 0] + 0.1 * X[:, 1] * X[:, 2]) / 40)
+    sample = Sample(X, (False,) * 3, actual, rng.uniform(0.5, 2, len(X)), np.arange(len(X), dtype=np.uint64))
+    additive = fit_additive(family, sample, [0] * 3)
+    params = training.common_params(family, sample, ()) | {"max_depth": 2, "lambda": 30}
+    ours = training.fit(training.Recipe(params, 8, curves=True), family, sample, additive)
+
+    data = xgb.DMatrix(X, family.label(actual), weight=sample.weight, base_margin=additive.predict(X))
+    expected = xgb.train(params, data, 8).predict(data, output_margin=True)
+    assert np.abs(expected - additive.predict(X)).max() > 0.05
+    assert_allclose(ours.inplace_predict(X, predict_type="margin"), expected, atol=1e-4)
 
 
 def test_training_is_deterministic_and_blind_to_the_holdout(tmp_path):

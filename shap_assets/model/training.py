@@ -43,21 +43,32 @@ def _booster(params: dict[str, Any], data: Sequence[xgb.DMatrix], threaded: bool
     return xgb.Booster({"nthread": 0 if threaded and data[0].num_row() > THREADED_ROWS else 1, **params}, data)
 
 
+def _intercept(family: Family, params: dict[str, Any]) -> float:
+    return params["base_score"] if family.power is None else float(np.log(params["base_score"]))
+
+
+def _set_offset(data: xgb.DMatrix, family: Family, sample: Sample, offset: np.ndarray) -> None:
+    """Fold a log offset into the labels and weights, which leaves every gradient as it would be.
+
+    Given a base margin instead, XGBoost 3.5 predicts with all the earlier trees in every round.
+    """
+    data.set_info(label=family.label(sample.actual / np.exp(offset)), weight=sample.weight * family.curvature(offset))
+
+
 def fit(
     recipe: Recipe, family: Family, sample: Sample, additive: Additive | None = None, threaded: bool = True
 ) -> xgb.Booster:
     """Grow trees on top of `additive`, and return both as one booster whose covers are weights."""
     data = sample.matrix(family, max_bin=recipe.params.get("max_bin", 256))
     if additive:
-        data.set_base_margin(additive.predict(sample.X))
+        _set_offset(data, family, sample, additive.predict(sample.X) - _intercept(family, recipe.params))
     booster = _booster(recipe.params, [data], threaded)
     for number in range(max(recipe.rounds, 1)):  # a booster with no tree cannot be saved
         booster.update(data, number)
     booster = xgb.Booster(model_file=booster.save_raw())
     del data
     if additive:
-        base = recipe.params["base_score"]
-        booster = with_curves(booster, additive, base if family.power is None else np.log(base), recipe.rounds)
+        booster = with_curves(booster, additive, _intercept(family, recipe.params), recipe.rounds)
     elif family.power is None and recipe.params.get("subsample", 1) == 1:
         return booster  # the hessian of squared error is the weight already
     return recounted(booster, sample)
@@ -65,7 +76,7 @@ def fit(
 
 class _Fold:
     def __init__(self, family: Family, fitted: Sample, held: Sample, monotone: Sequence[int]) -> None:
-        self.family, self.held = family, held
+        self.family, self.fitted, self.held = family, fitted, held
         self.data = [data := fitted.matrix(family), held.matrix(family, like=data)]
         additive, constant = (fit_additive(family, fitted, monotone), family.constant(fitted.actual, fitted.weight))
         self.starts = {
@@ -74,15 +85,15 @@ class _Fold:
         }
 
     def start(self, params: dict[str, Any], curves: bool) -> np.ndarray:
-        for data, margin in zip(self.data, self.starts[curves], strict=True):
-            data.set_base_margin(margin)
+        offset, self.offset = (start - _intercept(self.family, params) for start in self.starts[curves])
+        _set_offset(self.data[0], self.family, self.fitted, offset)
         self.booster = _booster(params, self.data)
         return self._losses(self.starts[curves][1])
 
     def grow(self) -> np.ndarray:
         for _ in range(STEP):
             self.booster.update(self.data[0], self.booster.num_boosted_rounds())
-        return self._losses(self.booster.predict(self.data[1], output_margin=True))
+        return self._losses(self.offset + self.booster.predict(self.data[1], output_margin=True))
 
     def _losses(self, log_predicted: np.ndarray) -> np.ndarray:
         return self.held.weight * self.family.deviance(self.held.actual, log_predicted)
