@@ -10,6 +10,7 @@ from pathlib import Path
 import dagster as dg
 
 from shap_assets.defs import build_definitions, partitions
+from shap_assets.defs.event_log import open_instance
 from shap_assets.defs.graph import Graph
 from shap_assets.errors import UserError
 from shap_assets.pipeline.portfolio import Portfolio
@@ -45,7 +46,7 @@ def run_refresh(project: Project, say: Callable[[str], None]) -> None:
     for reason, count in build.policies.facts["excluded"].items():
         say(f"  excluded {count:,}: {reason}")
 
-    with dg.DagsterInstance.from_config(str(home(project))) as instance:
+    with open_instance(home(project)) as instance:
         tags = {_COMMAND_TAG: project.name}
         unfinished = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTED]
         for run in instance.get_runs(dg.RunsFilter(tags=tags, statuses=unfinished)):

@@ -4,7 +4,9 @@ Two recipes compete on validation folds: additive curves followed by trees for w
 interactions remain, and trees alone.
 """
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -103,10 +105,11 @@ def _search(folds: list[_Fold], params: dict[str, Any], curves: bool) -> tuple[i
     """Grow trees until the validation loss stops falling. Return the best rounds, and each row's loss."""
     first = least = np.concatenate([fold.start(params, curves) for fold in folds])
     best = grown = 0
-    while grown < min(MAX_ROUNDS, best + PATIENCE):
-        grown += STEP
-        if (losses := np.concatenate([fold.grow() for fold in folds])).sum() < least.sum():
-            best, least = grown, losses
+    with ThreadPoolExecutor(1 if len(folds[0].fitted) > THREADED_ROWS else os.cpu_count()) as pool:
+        while grown < min(MAX_ROUNDS, best + PATIENCE):
+            grown += STEP
+            if (losses := np.concatenate(list(pool.map(_Fold.grow, folds)))).sum() < least.sum():
+                best, least = grown, losses
     return (best, least) if _better(least, first) else (0, first)
 
 
