@@ -8,6 +8,7 @@ from shap_assets.treeshap.compiled import kernel
 from shap_assets.treeshap.forest import Forest
 
 MAX_CODES = 2**16
+BUCKETS = 2**10
 ZERO = float(np.float32(1e-35))  # LightGBM takes anything this small for zero
 
 
@@ -57,14 +58,32 @@ def rank(edges: np.ndarray, x: float) -> int:
 
 
 @kernel
-def encode(values: np.ndarray, edges: np.ndarray, codes: np.ndarray, seen: np.ndarray) -> None:
-    """Rank every value into `codes`, and mark the codes that occur in `seen`.
+def _bucket(x: float, low: float, scale: float) -> np.int32:
+    """A number under BUCKETS that never falls as x rises, whatever the scale."""
+    position = (x - low) * scale
+    return np.int32(min(position if position > 0 else 0.0, BUCKETS - 1.0))
 
-    The binary searches advance together, a step at a time, so that none waits on a branch.
+
+@kernel
+def encode(values: np.ndarray, edges: np.ndarray, codes: np.ndarray, seen: np.ndarray, floor: np.ndarray) -> None:
+    """Rank every value into `codes`, and mark the codes that occur in `seen`. `floor` is BUCKETS + 1 zeros.
+
+    Evenly spaced buckets narrow each binary search, mostly to a step or two. The searches then
+    advance together, so that none waits on a branch.
     """
+    low, scale = (edges[0], BUCKETS / (edges[-1] - edges[0])) if len(edges) else (0.0, 0.0)
+    span = 1
+    for edge in edges:
+        above = _bucket(edge, low, scale) + 1
+        floor[above] += 1
+        span = max(span, floor[above] + 1)
+    for bucket in range(BUCKETS):
+        floor[bucket + 1] += floor[bucket]
+        floor[bucket] = min(floor[bucket], len(edges) + 1 - span)
     for row in range(len(values)):
-        codes[row] = 0
-    span = len(edges) + 1
+        codes[row] = _bucket(values[row], low, scale)
+    for row in range(len(values)):
+        codes[row] = floor[codes[row]]
     while span > 1:
         half = span >> 1
         probes = edges[half - 1 :]

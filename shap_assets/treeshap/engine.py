@@ -9,14 +9,15 @@ from typing import Any
 import numba
 import numpy as np
 
-from shap_assets.treeshap.codes import MAX_CODES, Alphabet, encode
-from shap_assets.treeshap.compiled import LANES, WIDTH, kernel
+from shap_assets.treeshap.codes import BUCKETS, MAX_CODES, Alphabet, encode
+from shap_assets.treeshap.compiled import kernel
 from shap_assets.treeshap.forest import Forest
-from shap_assets.treeshap.groups import MAX_DEPTH, Classes, plan
+from shap_assets.treeshap.groups import MAX_DEPTH, Classes, Groups, plan
 from shap_assets.treeshap.inputs import Inputs
-from shap_assets.treeshap.lookup import RUN, Batch, look_up
+from shap_assets.treeshap.lookup import Batch, look_up
 from shap_assets.treeshap.paths import Paths, conditions, has
 from shap_assets.treeshap.tables import QUADRATURE, Leaf, tabulate
+from shap_assets.treeshap.tiles import LANES, TILE, WIDTH
 
 SLICE_BYTES = 160 * 2**20  # codes and totals of the rows in hand
 WAVE_BYTES = 32 * 2**20  # tables in hand
@@ -42,16 +43,16 @@ def _parallel(function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]
 
 
 def _spans(n: int, most: int = TASK_ROWS, parts: int = 2) -> list[slice]:
-    """Cut n rows into equal tasks, in a multiple of `parts`."""
+    """Cut n rows into a multiple of `parts` equal tasks, each of which starts on a tile."""
     count = 1 if n < 1024 else -(-n // (parts * most)) * parts
-    return [slice(n * at // count, n * (at + 1) // count) for at in range(count)]
+    return [slice(*ends) for ends in pairwise([*(n * at // count // TILE * TILE for at in range(count)), n])]
 
 
 def _lines(count: int, dtype: type) -> np.ndarray:
     """Allocate rows of zeros that each fill one cache line."""
     raw = np.zeros(64 * count + 64, np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + 64 * count].view(dtype).reshape(count, -1)
+    return raw[start : start + 64 * count].reshape(count, 64).view(dtype)
 
 
 def _pack(sizes: np.ndarray, most_size: int, most_count: int) -> Iterator[slice]:
@@ -88,37 +89,23 @@ class Engine:
         return self.can_tabulate and (1500 + 6 * depth * 2.0**depth).sum() < 40 * n_rows * len(depth)
 
     @cached_property
-    def _by_use(self) -> np.ndarray:
-        """Features, the most used first: a group then touches few blocks of result columns."""
-        return np.argsort(-np.bincount(self.paths.feature + 1, minlength=self.n_features + 1)[1:], kind="stable")
-
-    @cached_property
     def pairs(self) -> np.ndarray:
         """The pairs of features that share a path, as rows (f, g). No other pair interacts."""
         together = np.zeros((self.n_features, self.n_features), np.bool_)
         _mark_pairs(self.paths, self.leaves, np.zeros(self.depth, np.int64), together)
-        order = self._by_use
-        return order[np.argwhere(np.tril(together[np.ix_(order, order)], -1))]
+        return np.argwhere(np.tril(together, -1))
 
     def values(self, columns: Sequence[np.ndarray], pairs: bool = False) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield ranges of rows with their φ by feature and then, if asked, Φ for each of `self.pairs`."""
+        """Yield ranges of rows with an array [output, row]: φ by feature, then if asked Φ for each of `self.pairs`."""
         outputs = np.full((self.n_features, self.n_features), -1)
-        order = self._by_use if self.n_features > WIDTH else np.arange(self.n_features)
-        outputs[order, order] = np.arange(self.n_features)
+        np.fill_diagonal(outputs, range(self.n_features))
         if pairs:
             f, g = self.pairs.T
             outputs[f, g] = outputs[g, f] = self.n_features + np.arange(len(f))
-        place = np.append(outputs.diagonal(), np.arange(self.n_features, outputs.max() + 1))
-        blocks = -(-len(place) // WIDTH)
         n = len(columns[0])
-        count = -(-n * (2 * self.n_features + 64 * blocks) // SLICE_BYTES)
+        count = -(-n * (2 * self.n_features + 4 * (outputs.max() + 2)) // SLICE_BYTES)
         for start, stop in pairwise(n * at // max(count, 1) for at in range(count + 1)):
-            totals = self._totals([column[start:stop] for column in columns], outputs, blocks)
-            for rows in _spans(stop - start):
-                wide = totals[:, rows].transpose(1, 0, 2).reshape(-1, blocks * WIDTH)
-                values = wide.take(place, axis=1) if self.n_features > WIDTH else wide[:, : len(place)]
-                yield slice(start + rows.start, start + rows.stop), values
-            del totals, wide, values
+            yield slice(start, stop), self._totals([column[start:stop] for column in columns], outputs)
 
     def covers(self, columns: Sequence[np.ndarray], weight: np.ndarray) -> np.ndarray:
         """Total the weight of the rows that pass through each node of the forest."""
@@ -133,76 +120,74 @@ class Engine:
         return np.sum(_parallel(count, _spans(len(weight))), axis=0)
 
     def _encode(self, columns: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-        codes = np.empty((self.n_features, len(columns[0])), np.uint16)
+        n = len(columns[0])
+        tiles = -(-n // TILE) | 1  # odd, so that the features do not compete for the same cache sets
+        codes = np.zeros((self.n_features, tiles * TILE), np.uint16)
         seen = [np.zeros(-(-size // 64) * 64, np.bool_) for size in self.alphabet.sizes]
 
         def fill(rows: slice) -> None:
             for j, column in enumerate(columns):
                 values = np.array(self.inputs.cast(column[rows]), np.float64)
-                encode(values, self.alphabet.edges_of(j), codes[j, rows], seen[j])
+                encode(values, self.alphabet.edges_of(j), codes[j, rows], seen[j], np.zeros(BUCKETS + 1, np.int32))
 
-        _parallel(fill, _spans(codes.shape[1]))
+        _parallel(fill, _spans(n))
         return codes, seen
 
-    def _totals(self, columns: Sequence[np.ndarray], outputs: np.ndarray, blocks: int) -> np.ndarray:
+    def _totals(self, columns: Sequence[np.ndarray], outputs: np.ndarray) -> np.ndarray:
         codes, seen = self._encode(columns)
-        classes, n = Classes.of(seen), codes.shape[1]
-        totals = _lines(blocks * n, np.float32).reshape(blocks, -1, WIDTH)
+        classes, n, tiles = Classes.of(seen), len(columns[0]), codes.shape[1] // TILE
+        totals = _lines((outputs.max() + 2) * tiles, np.float32)  # the first output takes the bundles' free columns
 
         def add(batches: list[Batch], rows: slice) -> None:
-            index = _lines(min(INDEX_ROWS, rows.stop - rows.start), np.uint16)
+            index = _lines(min(INDEX_ROWS, codes.shape[1]), np.uint16)
             for batch in batches:
                 look_up(batch, codes, totals, rows.start, rows.stop, index)
 
-        subtrees = self._plan(classes, target=int(np.clip(n // 64, *TABLE_ROWS)))
-        bounds = np.append(np.flatnonzero(subtrees[:, 1]), len(subtrees))
-        size, features = subtrees[bounds[1:] - 1, 2:].T
-        terms = features * (features + 1) // 2 if outputs.max() >= self.n_features else features
-        lines = size * np.minimum(terms, blocks)
+        groups = self._plan(classes, target=int(np.clip(n // 64, *TABLE_ROWS)))
+        terms = groups.features * (groups.features + 1) // 2 if outputs.max() >= self.n_features else groups.features
+        lines = groups.size * -(-terms // WIDTH)
         batches = list(_pack(lines, BATCH_BYTES // 64, LANES))
 
-        def build(groups: slice) -> Batch:
-            own = subtrees[bounds[groups.start] : bounds[groups.stop]]
-            return self._batch(classes, own, outputs, lines[groups].sum(), (size * terms)[groups].max())
+        def build(own: slice) -> Batch:
+            subtrees = groups.subtrees[groups.start[own.start] : groups.start[own.stop]]
+            batch = self._batch(classes, subtrees, outputs, groups.size[own], terms[own])
+            return batch._replace(columns=batch.columns * np.uint32(tiles))
 
-        weights = np.array([lines[groups].sum() + 64 * len(classes.seen) for groups in batches])
+        weights = np.array([lines[own].sum() + 64 * len(classes.seen) for own in batches])
         for wave in _pack(weights, WAVE_BYTES // 64, len(batches)):
             _parallel(partial(add, _parallel(build, batches[wave])), _spans(n, LOOKUP_ROWS, _threads()))
-        return totals
+        return totals.reshape(-1, tiles * TILE)[1:, :n]
 
-    def _plan(self, classes: Classes, target: int) -> np.ndarray:
+    def _plan(self, classes: Classes, target: int) -> Groups:
         roots = np.flatnonzero(self.paths.parent < 0)
 
-        def cover(trees: slice) -> np.ndarray:
+        def cover(trees: slice) -> tuple[np.ndarray, np.ndarray]:
             start, stop = roots[trees.start], self.paths.end[roots[trees.stop - 1]]
-            out = np.empty((stop - start, 4), np.int64)
-            return out[: plan(self.paths, classes.fresh(), start, stop, target, out)].copy()
+            out, uses = np.empty((stop - start, 3), np.int64), np.empty((stop - start, self.n_features), np.bool_)
+            count = plan(self.paths, classes.fresh(), start, stop, target, out, uses)
+            return out[:count].copy(), uses[:count].copy()
 
-        return np.concatenate(_parallel(cover, _pack(self.paths.end[roots] - roots, PLAN_NODES, len(roots))))
+        parts = _parallel(cover, _pack(self.paths.end[roots] - roots, PLAN_NODES, len(roots)))
+        return Groups.of(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _batch(self, classes: Classes, subtrees: np.ndarray, outputs: np.ndarray, lines: int, sums: int) -> Batch:
-        n_codes, n_outputs = 64 * len(classes.seen), outputs.max() + 1
-        steps = _lines(n_codes + self.alphabet.sizes.min(), np.uint16)  # ends in rows of zeros
-        table = _lines(lines + subtrees[:, 2].max(), np.float32)  # begins with rows of zeros
-        slabs = np.empty((LANES * -(-n_outputs // WIDTH), 3), np.int64)
-        space = np.empty(sums), np.zeros((3, n_outputs), np.int64)
-        leaf = Leaf.empty(self.depth)
-        count = tabulate(self.paths, classes.fresh(), leaf, subtrees, outputs, QUADRATURE, steps, table, slabs, *space)
-
-        first = 64 * classes.start[:-1]
-        used = np.flatnonzero(np.bitwise_or.reduceat(steps[:n_codes].view(np.uint64), first).any(axis=1))
-        features = [(j, first[j]) for j in used]
-        features += [(self.alphabet.sizes.argmin(), n_codes)] * (-len(used) % RUN)
-        by_block: dict[int, list[list[int]]] = {}
-        for slab in slabs[:count].tolist():
-            by_block.setdefault(slab[0], []).append(slab)
-        runs = [run + [[0, LANES - 1, 0]] * (-len(run) % RUN) for run in by_block.values()]
-        return Batch(
-            np.array(features, np.int64).reshape(-1, RUN, 2),
-            steps,
-            np.array([slab for run in runs for slab in run], np.int64).reshape(-1, RUN, 3),
-            table,
+    def _batch(
+        self, classes: Classes, subtrees: np.ndarray, outputs: np.ndarray, sizes: np.ndarray, terms: np.ndarray
+    ) -> Batch:
+        """Build the tables of some groups, which have `sizes` rows and at most `terms` outputs."""
+        first, slabs = 64 * classes.start[:-1], -(-terms // WIDTH)
+        batch = Batch(
+            np.column_stack([np.arange(self.n_features), first]),
+            _lines(64 * len(classes.seen), np.uint16),
+            np.zeros((slabs.sum(), 3), np.int64),
+            np.zeros((slabs.sum(), WIDTH), np.uint32),
+            _lines(slabs @ sizes, np.float32),
         )
+        space = np.empty((sizes * terms).max()), np.zeros((4, outputs.max() + 1), np.int64)
+        leaf = Leaf.empty(self.depth)
+        count = tabulate(self.paths, classes.fresh(), leaf, subtrees, outputs, QUADRATURE, batch, *space)
+        used = np.bitwise_or.reduceat(batch.steps.view(np.uint64), first).any(axis=1)
+        used[0] |= not used.any()  # the look-up starts from a feature
+        return batch._replace(features=batch.features[used], slabs=batch.slabs[:count])
 
 
 @kernel

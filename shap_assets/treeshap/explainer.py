@@ -32,11 +32,12 @@ class Explainer:
         if not self._tabulates(len(X)):
             return self.model.walked(X)
         columns = self.inputs.columns(X)
-        out = np.empty((len(X), len(columns), len(self.engines)), np.float32)
+        out = np.empty((len(self.engines), len(columns), len(X)), np.float32)
         for output, engine in enumerate(self.engines):
             for rows, values in engine.values(columns):
-                out[rows, :, output] = values
-        return out, self._expected_values()
+                out[output, :, rows] = values
+                del values  # before the next slice is made
+        return out.T, self._expected_values()
 
     def interactions(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return Φ as (rows, features, features, outputs), and the expected values."""
@@ -44,24 +45,22 @@ class Explainer:
             return self._interactions_through_shap(X)
         columns = self.inputs.columns(X)
         n = len(columns)
-        out = np.empty((len(X), n, n, len(self.engines)), np.float32)
-        for output, engine in enumerate(self.engines):
-            f, g = engine.pairs.T
-            place = np.zeros((n, n), np.intp)
-            place[f, g] = place[g, f] = n + np.arange(len(f))
+        out = np.zeros((len(self.engines), n, n, len(X)), np.float32)
+        for square, engine in zip(out, self.engines, strict=True):
             for rows, values in engine.values(columns, pairs=True):
-                square = values.take(place, axis=1)
-                square *= place > 0
-                square[:, range(n), range(n)] = values[:, :n] - square @ np.ones(n, np.float32)
-                out[rows, :, :, output] = square
-        return out, self._expected_values()
+                for at, (f, g) in enumerate(engine.pairs, n):
+                    square[f, g, rows] = square[g, f, rows] = values[at]
+                for f in range(n):
+                    square[f, f, rows] = values[f] - square[f, :, rows].sum(axis=0)
+                del values
+        return out.T, self._expected_values()
 
     def pair_values(self, X: Any) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """For the first output, yield ranges of rows, pairs (f, g) and their Φ_fg, in bounded memory."""
         n = len(self.inputs.names)
         if self._tabulates(len(X), pairs=True):
             for rows, values in self.engines[0].values(self.inputs.columns(X), pairs=True):
-                yield rows, self.engines[0].pairs, values[:, n:]
+                yield rows, self.engines[0].pairs, values[n:].T
             return
         pairs, step = np.argwhere(np.tri(n, k=-1)), max(1, 2**24 // n**2)
         for start in range(0, len(X), step):

@@ -80,11 +80,11 @@ def clear(count: np.ndarray) -> None:
 
 
 @kernel
-def plan(paths: Paths, classes: Classes, node: int, stop: int, target: int, out: np.ndarray) -> int:
+def plan(paths: Paths, classes: Classes, node: int, stop: int, target: int, out: np.ndarray, uses: np.ndarray) -> int:
     """Cover the trees from `node` to `stop` with subtrees, in groups of about `target` table rows.
 
-    Writes a row (top node, opens a group, table size so far, features so far) for each
-    subtree, and returns how many. The limit always leaves room for a leaf on its own.
+    For each subtree, writes (top node, opens a group, table size so far) to `out` and the group's
+    features so far to `uses`. Returns how many. The limit always leaves room for a leaf on its own.
     """
     written = size = 0
     while node < stop:
@@ -94,13 +94,36 @@ def plan(paths: Paths, classes: Classes, node: int, stop: int, target: int, out:
             clear(classes.counts)
         size = admit(paths, classes, node, max(size, 1), limit)
         if size <= limit:
-            features = 0
-            for count in classes.counts:
-                features += count > 0
-            out[written, 0], out[written, 1], out[written, 2], out[written, 3] = node, opens, size, features
+            out[written, 0], out[written, 1], out[written, 2] = node, opens, size
+            for feature, count in enumerate(classes.counts):
+                uses[written, feature] = count > 0
             written += 1
             node = paths.end[node]
         else:
             size = 0
             node += opens  # too large even alone: go down to its children
     return written
+
+
+class Groups(NamedTuple):
+    """A plan's groups. Those with the same rare features are adjacent, so that a batch touches fewer features."""
+
+    subtrees: np.ndarray  # as `plan` writes them
+    start: np.ndarray  # where each group's subtrees begin, then the end
+    size: np.ndarray  # table rows
+    features: np.ndarray  # how many
+
+    @classmethod
+    def of(cls, subtrees: np.ndarray, uses: np.ndarray) -> "Groups":
+        group = np.cumsum(subtrees[:, 1]) - 1
+        counts = np.bincount(group)
+        last = np.cumsum(counts) - 1
+        uses = uses[last]
+        rarest_first = uses[:, np.argsort(uses.sum(axis=0), kind="stable")]
+        order = np.lexsort(np.packbits(rarest_first, axis=1).T[::-1])
+        return cls(
+            subtrees[np.argsort(np.argsort(order)[group], kind="stable")],
+            np.append(0, np.cumsum(counts[order])),
+            subtrees[last[order], 2],
+            uses.sum(axis=1)[order],
+        )

@@ -4,57 +4,58 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shap_assets.treeshap.compiled import LANES, add_rows, kernel
+from shap_assets.treeshap.compiled import kernel
+from shap_assets.treeshap.tiles import LANES, TILE, WIDTH, add_columns, gather, plus, prefetch, store
 
-RUN = 8  # slabs, or features, added in one pass
+RUN = 8  # slabs added in one pass over the rows, so that they stay in cache
+AHEAD = 4  # cache lines of codes and totals to ask for early: there are too many streams for the processor to foresee
 
 
 class Batch(NamedTuple):
-    """The tables of up to LANES groups, each of which has one lane of the index vector."""
+    """The tables of up to LANES groups, each of which has one lane of the index vector.
 
-    features: np.ndarray  # [pass, RUN, (column of codes, first row of `steps`)]
+    A slab is a group's table for up to WIDTH outputs. Adjacent slabs of a run that have WIDTH
+    outputs or fewer between them form a bundle: they share columns, so their rows add directly.
+    """
+
+    features: np.ndarray  # [feature in use, (row of `codes`, first row of `steps`)]
     steps: np.ndarray  # uint16 [code, lane]: what a code adds to each group's index
-    runs: np.ndarray  # [pass, RUN, (block of columns, lane, first row of `table`)]
+    slabs: np.ndarray  # [slab, (lane, first row of `table`, end of the bundle that it opens)]
+    columns: np.ndarray  # uint32 [slab, WIDTH]: where each output of that bundle begins in the totals
     table: np.ndarray  # float32 [row, WIDTH]
 
 
 @kernel
-def _column(run: np.ndarray, at: int) -> tuple[int, ...]:
-    """As scalars, which stay in registers through the loop that follows."""
-    return run[0, at], run[1, at], run[2, at], run[3, at], run[4, at], run[5, at], run[6, at], run[7, at]
-
-
-@kernel
 def _index(batch: Batch, codes: np.ndarray, low: int, high: int, index: np.ndarray) -> None:
-    steps = batch.steps
-    for row in range(high - low):
-        for lane in range(LANES):
-            index[row, lane] = 0
-    for run in batch.features:
-        a, b, c, d, e, f, g, h = _column(run, 0)
-        A, B, C, D, E, F, G, H = _column(run, 1)
-        for at in range(high - low):
-            r = np.uint64(low + at)
-            first = A + codes[a, r], B + codes[b, r], C + codes[c, r], D + codes[d, r]
-            second = E + codes[e, r], F + codes[f, r], G + codes[g, r], H + codes[h, r]
-            add_rows(index, at, steps, first + second)
+    features, steps, n = batch.features, batch.steps, codes.shape[1]
+    for row in range(low, high, TILE):
+        tile = gather(steps, features[0, 1], codes, features[0, 0] * n + row, 1)
+        for at in range(1, len(features)):
+            prefetch(codes, features[at, 0] * n + row + AHEAD * LANES)
+            tile = plus(tile, gather(steps, features[at, 1], codes, features[at, 0] * n + row, 1))
+        store(tile, index, row - low)
 
 
 @kernel
-def _sum(run: np.ndarray, table: np.ndarray, index: np.ndarray, totals: np.ndarray) -> None:
-    a, b, c, d, e, f, g, h = _column(run, 1)
-    A, B, C, D, E, F, G, H = _column(run, 2)
-    for r in range(len(totals)):
-        first = A + index[r, a], B + index[r, b], C + index[r, c], D + index[r, d]
-        second = E + index[r, e], F + index[r, f], G + index[r, g], H + index[r, h]
-        add_rows(totals, r, table, first + second)
+def _sum(batch: Batch, run: int, index: np.ndarray, low: int, high: int, totals: np.ndarray) -> None:
+    slabs, columns, table = batch.slabs, batch.columns, batch.table
+    for row in range(low, high, TILE):
+        at, first = (row - low) * LANES, run
+        while first < min(run + RUN, len(slabs)):
+            for column in range(WIDTH):
+                prefetch(totals, (columns[first, column] + row // TILE + AHEAD) * WIDTH)
+            tile = gather(table, slabs[first, 1], index, at + slabs[first, 0], LANES)
+            for slab in range(first + 1, slabs[first, 2]):
+                tile = plus(tile, gather(table, slabs[slab, 1], index, at + slabs[slab, 0], LANES))
+            add_columns(tile, totals, row // TILE, columns, first * WIDTH)
+            first = slabs[first, 2]
 
 
 @kernel
 def look_up(batch: Batch, codes: np.ndarray, totals: np.ndarray, start: int, stop: int, index: np.ndarray) -> None:
-    """Add a batch to `totals[block, start:stop]`, as many rows at a time as `index` holds."""
+    """Add a batch to the totals of rows `start` to `stop`, as many at a time as `index` holds."""
     for low in range(start, stop, len(index)):
         high = min(low + len(index), stop)
         _index(batch, codes, low, high, index)
-        for run in batch.runs:
-            _sum(run, batch.table, index, totals[run[0, 0]][low:high])
+        for run in range(0, len(batch.slabs), RUN):
+            _sum(batch, run, index, low, high, totals)

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shap_assets.treeshap.compiled import WIDTH, kernel
+from shap_assets.treeshap.compiled import kernel
 from shap_assets.treeshap.groups import MAX_DEPTH, MAX_ROWS, Classes, admit, clear
+from shap_assets.treeshap.lookup import RUN, Batch
 from shap_assets.treeshap.paths import Paths, conditions, has
+from shap_assets.treeshap.tiles import WIDTH
 
 
 def _quadrature() -> np.ndarray:
@@ -127,6 +129,27 @@ def _index(classes: Classes, used: np.ndarray, steps: np.ndarray, lane: int) -> 
 
 
 @kernel
+def _join(columns: np.ndarray, owned: np.ndarray, where: np.ndarray) -> bool:
+    """Find each owned output a column of a bundle, where free ones hold 0. Takes none unless all fit."""
+    taken = 0
+    while taken < WIDTH and columns[taken]:
+        taken += 1
+    free = taken
+    for own in range(len(owned)):
+        where[own] = 0
+        while where[own] < taken and columns[where[own]] != owned[own] + 1:
+            where[own] += 1
+        if where[own] == taken:
+            where[own] = free
+            free += 1
+    if free > WIDTH:
+        return False
+    for own in range(len(owned)):
+        columns[where[own]] = owned[own] + 1
+    return True
+
+
+@kernel
 def tabulate(
     paths: Paths,
     classes: Classes,
@@ -134,20 +157,17 @@ def tabulate(
     subtrees: np.ndarray,
     outputs: np.ndarray,
     rules: np.ndarray,
-    steps: np.ndarray,
-    table: np.ndarray,
-    slabs: np.ndarray,
+    batch: Batch,
     sums: np.ndarray,
     place: np.ndarray,
 ) -> int:
-    """Fill `steps`, `table` and `slabs` for one batch, and return the number of slabs.
+    """Fill a batch's steps, slabs and table, and its columns with outputs counted from 1. Return the number of slabs.
 
-    `outputs[f, g]` is the result column of a feature (f = g) or pair, negative if unwanted.
-    A slab is one group's table for WIDTH adjacent columns: (block of columns, lane, first row).
+    `outputs[f, g]` numbers a feature (f = g) or a pair, and is negative if that is unwanted.
     """
-    features, owned = place[0], place[1]  # the group's features, and its result columns
-    n_slabs = lane = opening = 0
-    filled = subtrees[:, 2].max()  # rows of zeros come first, to pad short runs of slabs
+    features, owned, where = place[0], place[1], place[3]  # the group's features, and its outputs
+    slabs, table = batch.slabs, batch.table
+    n_slabs = bundle = filled = lane = opening = 0
     while opening < len(subtrees):
         closing = opening + 1
         while closing < len(subtrees) and not subtrees[closing, 1]:
@@ -161,7 +181,7 @@ def tabulate(
                 features[n_used] = feature
                 n_used += 1
         used = features[:n_used]
-        size = _index(classes, used, steps, lane)
+        size = _index(classes, used, batch.steps, lane)
 
         n_owned = 0
         for at in range(opening, closing):
@@ -187,18 +207,18 @@ def tabulate(
                                 sums[own * size + row] = 0.0
                         _add_term(leaf, d, j, k, sums[own * size : (own + 1) * size])
 
-        first_slab = n_slabs
-        for own in range(n_owned):
-            block, slab = owned[own] // WIDTH, first_slab
-            while slab < n_slabs and slabs[slab, 0] != block:
-                slab += 1
-            if slab == n_slabs:
-                slabs[slab, 0], slabs[slab, 1], slabs[slab, 2] = block, lane, filled
-                n_slabs += 1
-                filled += size
-            first, column = slabs[slab, 2], owned[own] % WIDTH
-            for row in range(size):
-                table[np.uint64(first + row), column] = sums[np.uint64(own * size + row)]
+        for first in range(0, n_owned, WIDTH):
+            part = owned[first : min(first + WIDTH, n_owned)]
+            if n_slabs % RUN == 0 or not _join(batch.columns[bundle], part, where):
+                bundle = n_slabs
+                _join(batch.columns[bundle], part, where)
+            slabs[n_slabs, 0], slabs[n_slabs, 1], slabs[bundle, 2] = lane, filled, n_slabs + 1
+            for own in range(len(part)):
+                column, values = where[own], sums[(first + own) * size :]
+                for row in range(size):
+                    table[np.uint64(filled + row), column] = values[row]
+            n_slabs += 1
+            filled += size
         lane += 1
         opening = closing
     return n_slabs
