@@ -15,7 +15,7 @@ import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shap_assets import explain, explain_interactions
-from shap_assets.treeshap import Explainer, engine
+from shap_assets.treeshap import Explainer, codes, engine
 
 XGBOOST_OBJECTIVES = [
     *("reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie", "binary:logistic", "reg:logistic"),
@@ -195,6 +195,28 @@ def test_a_sentinel_for_missing():
     same(tabulated(model, X[:30], interactions=True), theirs[:, :-1, :-1])
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_codes_are_ranks_however_the_split_points_lie(seed):
+    rng = np.random.default_rng(seed)
+    extremes = [-np.inf, -1e308, -1e-35, 0, 5e-324, 1e308, np.inf]
+    points = rng.lognormal(0, seed, (0, 1, 2, 40, 3000)[seed % 5])
+    edges = np.unique([*points, *rng.choice(extremes, seed // 5)])
+    values = np.concatenate([edges, np.nextafter(edges, 0), rng.normal(size=50), extremes, [np.nan]])
+    found, seen = np.empty(len(values), np.uint16), np.zeros(len(edges) + 2, bool)
+    codes.encode(values, edges, found, seen, np.zeros(codes.BUCKETS + 1, np.int32))
+    assert_array_equal(found, [*np.searchsorted(edges, values[:-1], "right"), len(edges) + 1])
+    assert_array_equal(np.flatnonzero(seen), np.unique(found))
+
+
+@pytest.mark.parametrize("rows", [1, 16, 17, 1025, 2047])
+def test_wide_models_at_any_number_of_rows(rows):
+    X, y = data(0, rows=2047, features=70)
+    model = xgb.train({"max_depth": 6, "colsample_bynode": 0.3}, matrix(X, y), 12)
+    same(tabulated(model, X[:rows]), model.predict(matrix(X[:rows]), pred_contribs=True))
+    theirs = model.predict(matrix(X[:rows][-3:]), pred_interactions=True)[:, :-1, :-1]
+    same(tabulated(model, X[:rows], interactions=True).reshape(rows, 71, 71)[-3:], theirs)
+
+
 def test_thousands_of_categories():
     X, y = data(0, rows=20_000, features=2, levels=5000)
     model = xgb.train({"max_depth": 5, "max_cat_threshold": 500}, matrix(X, y), 4)
@@ -212,7 +234,7 @@ def test_labels_beyond_ascii_are_matched_or_refused():
         same(tabulated(model, X.astype({"kind": object})), model.predict(matrix(X), pred_contribs=True))
 
 
-def test_paths_too_long_for_tables_go_through_shap():
+def test_paths_too_long_for_tables_fall_back():
     X = np.tile(np.eye(20), (5, 1))
     model = xgb.train({"max_depth": 19, "lambda": 0}, matrix(X, X @ 1.5 ** -np.arange(20.0)), 1)
     assert not Explainer(model).engines[0].can_tabulate

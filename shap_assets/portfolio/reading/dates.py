@@ -76,7 +76,7 @@ def fractional_years(dates: Any) -> Any:
     """2 July 2021 is about 2021.5."""
     days = _days(dates)
     year = days.astype("datetime64[Y]")
-    start, end = year.astype("datetime64[D]"), (year + 1).astype("datetime64[D]")
+    start, end = year.astype("datetime64[D]"), (year + np.timedelta64(1, "Y")).astype("datetime64[D]")
     return pa.array(1970 + year.astype(np.int64) + (days - start) / (end - start), from_pandas=True)
 
 
