@@ -5,14 +5,16 @@
 Books of up to 100,000 policies have default settings; larger ones fixed rounds and no refits.
 """
 
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import duckdb
 from measure import command, header, row, timed, write_project
+from playwright.sync_api import sync_playwright
 
-SHAPES = ["2000,5,3", "2000,100,3", "100000,5,3", "100000,5,1000", "2000000,5,3"]
+SHAPES = ["2000,5,3", "2000,100,3", "100000,5,3", "100000,5,200", "100000,5,1000", "1000000,15,50", "2000000,5,3"]
 COMMANDS = [
     "init policies.parquet -p draft.toml",
     "refresh",
@@ -25,6 +27,13 @@ COMMANDS = [
     "export json",
     "releases",
 ]
+
+
+def opening(report):
+    """Seconds until Chromium has drawn every chart."""
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        return timed(lambda: (page.goto(report.as_uri()), page.wait_for_selector("body[data-drawn=all]")))
 
 
 def time_all(shape, folder):
@@ -40,7 +49,8 @@ def time_all(shape, folder):
                 lambda m=macro: db.sql(f"""FROM {m}("limit" % 10 = 0)""").fetchall()
             )
         times["explain_policy"] = timed(lambda: db.sql("FROM explain_policy('7')").fetchall())
-    return times | {"report size (MB)": (folder / "bench-report.html").stat().st_size / 1e6}
+    report = folder / "bench-report.html"
+    return times | {"report opens": opening(report), "report size (MB)": report.stat().st_size / 1e6}
 
 
 if __name__ == "__main__":
