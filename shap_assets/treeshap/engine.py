@@ -185,7 +185,7 @@ class Engine:
         space = np.empty((sizes * terms).max()), np.zeros((4, outputs.max() + 1), np.int64)
         leaf = Leaf.empty(self.depth)
         count = tabulate(self.paths, classes.fresh(), leaf, subtrees, outputs, QUADRATURE, batch, *space)
-        used = np.bitwise_or.reduceat(batch.steps.view(np.uint64), first).any(axis=1)
+        used = np.bitwise_or.reduceat(batch.steps.view(np.uint64), first).max(axis=1) > 0
         used[0] |= not used.any()  # the look-up starts from a feature
         return batch._replace(features=batch.features[used], slabs=batch.slabs[:count])
 
