@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -94,5 +95,7 @@ def serve(projects: list[Project], port: int) -> None:
     }
     print(f"The Dagster UI is starting at http://127.0.0.1:{port}. Ctrl-C stops it.", flush=True)
     os.chdir(folder)
+    # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     options = ["-m", "shap_assets.definitions", "--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
     os.execve(sys.executable, [sys.executable, "-W", "ignore", "-m", "dagster", "dev", *options], environment)
