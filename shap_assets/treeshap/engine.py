@@ -105,7 +105,10 @@ class Engine:
         n = len(columns[0])
         count = -(-n * (2 * self.n_features + 4 * (outputs.max() + 2)) // SLICE_BYTES)
         for start, stop in pairwise(n * at // max(count, 1) for at in range(count + 1)):
-            yield slice(start, stop), self._totals([column[start:stop] for column in columns], outputs)
+            totals = self._totals([column[start:stop] for column in columns], outputs)
+            for rows in _spans(stop - start):  # as small copies, so that no caller keeps a slice alive
+                yield slice(start + rows.start, start + rows.stop), totals[:, rows].copy()
+            del totals
 
     def covers(self, columns: Sequence[np.ndarray], weight: np.ndarray) -> np.ndarray:
         """Total the weight of the rows that pass through each node of the forest."""
@@ -151,7 +154,7 @@ class Engine:
         def build(own: slice) -> Batch:
             subtrees = groups.subtrees[groups.start[own.start] : groups.start[own.stop]]
             batch = self._batch(classes, subtrees, outputs, groups.size[own], terms[own])
-            return batch._replace(columns=batch.columns * np.uint32(tiles))
+            return batch._replace(columns=batch.columns * np.uint32(tiles))  # each output has `tiles` lines of totals
 
         weights = np.array([lines[own].sum() + 64 * len(classes.seen) for own in batches])
         for wave in _pack(weights, WAVE_BYTES // 64, len(batches)):

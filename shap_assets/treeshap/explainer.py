@@ -36,7 +36,6 @@ class Explainer:
         for output, engine in enumerate(self.engines):
             for rows, values in engine.values(columns):
                 out[output, :, rows] = values
-                del values  # before the next slice is made
         return out.T, self._expected_values()
 
     def interactions(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +51,6 @@ class Explainer:
                     square[f, g, rows] = square[g, f, rows] = values[at]
                 for f in range(n):
                     square[f, f, rows] = values[f] - square[f, :, rows].sum(axis=0)
-                del values
         return out.T, self._expected_values()
 
     def pair_values(self, X: Any) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
