@@ -94,6 +94,12 @@ sys.exit(main(sys.argv[1:]) or len({'dagster', 'xgboost', 'pandas'} & set(sys.mo
     assert subprocess.run([sys.executable, "-c", code, *words, "-p", published.file]).returncode == 0
 
 
+def test_output_is_utf8_whatever_the_locale(published, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    words = [sys.executable, "-m", "shap_assets", "sql", "--csv", "SELECT 'Qu' || chr(233) || 'bec' AS state"]
+    assert subprocess.check_output([*words, "-p", published.file]).decode() == "state\nQuébec\n"
+
+
 def quote(book, frame, tmp_path, capsys):
     frame.to_csv(tmp_path / "quotes.csv", index=False, sep=";")
     assert book.cli("explain", "--quotes", tmp_path / "quotes.csv", "--csv") == 0
