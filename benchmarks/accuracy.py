@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.linear_model import LinearRegression, PoissonRegressor
 
 from shap_assets.pipeline.build import Build
-from shap_assets.project import load_project
+from shap_assets.settings.loading import load_project
 
 TARGETS = {
     "rate_on_line": 'premium = "premium"\nlimit = "limit"',

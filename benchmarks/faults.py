@@ -18,7 +18,7 @@ from pathlib import Path
 
 import duckdb
 
-from shap_assets.portfolio.demo import PROJECT, generate
+from shap_assets.onboarding.demo import PROJECT, generate
 
 SETTINGS = (
     PROJECT.replace('"state", "construction"]', '"sprinklers"]') + "[model]\nrounds = 20\n[relativities]\nrefits = 3\n"

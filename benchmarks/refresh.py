@@ -17,7 +17,7 @@ import xgboost as xgb
 from measure import command, header, row, timed, write_project
 
 from shap_assets.portfolio.cleaning import clean
-from shap_assets.project import load_project
+from shap_assets.settings.loading import load_project
 
 MILLION, SAMPLE = 1_000_000, 20_000
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from shap_assets.errors import UserError, plain_message
-from shap_assets.project import DEFAULT_FILE, TARGET_KEYS, Project, load_project
+from shap_assets.settings.loading import DEFAULT_FILE, load_project
+from shap_assets.settings.project import Project
+from shap_assets.settings.target import TARGET_KEYS
 from shap_assets.store.files import write_output
 from shap_assets.store.lock import exclusive
 from shap_assets.store.releases import Releases
@@ -35,7 +37,7 @@ def _refresh(project: Project) -> None:
 
 def demo(args: argparse.Namespace) -> None:
     """Write a synthetic property portfolio and refresh it."""
-    from shap_assets.portfolio.demo import write_demo
+    from shap_assets.onboarding.demo import write_demo
     from shap_assets.present.terminal import top_drivers, what_next
 
     project = load_project(file := write_demo(args.folder))
@@ -46,7 +48,7 @@ def demo(args: argparse.Namespace) -> None:
 
 def init(args: argparse.Namespace) -> None:
     """Draft a commented project file from a policy file."""
-    from shap_assets.portfolio.draft import write_draft
+    from shap_assets.onboarding.draft import write_draft
 
     options = {key: value for key, value in vars(args).items() if value is not None}
     say(write_draft(args.file, args.project, options))
@@ -164,7 +166,10 @@ def _parser() -> argparse.ArgumentParser:
 
     command(demo)("folder", nargs="?", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     add = command(init)
-    add("file", metavar="FILE", help="CSV, TSV, Excel, Parquet, DuckDB, or a quoted glob")
+    add("file", nargs="?", metavar="FILE", help="CSV, TSV, Excel, Parquet, DuckDB, SQLite, or a quoted glob")
+    add("--url-env", metavar="NAME", help="in place of a file: the variable that holds a database's URL")
+    add("--query", metavar="SQL", help="the query that selects the policies")
+    add("--claims-file", metavar="FILE", help="a claims listing, with one row a claim")
     add("--kind", choices=list(TARGET_KEYS))
     for key in ("premium", "limit", "claims", "exposure", "amount", "period"):
         add(f"--{key}", metavar="COLUMN")

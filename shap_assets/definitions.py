@@ -6,8 +6,8 @@ from pathlib import Path
 import dagster as dg
 
 from shap_assets.defs import build_definitions
-from shap_assets.portfolio.demo import write_demo
-from shap_assets.project import DEFAULT_FILE, PROJECT_VARIABLE
+from shap_assets.onboarding.demo import write_demo
+from shap_assets.settings.loading import DEFAULT_FILE, PROJECT_VARIABLE
 
 
 def _project_files() -> list[Path]:

@@ -1,5 +1,8 @@
 """Which errors a user is told of in one message, with no traceback."""
 
+import difflib
+import re
+
 
 class UserError(Exception):
     """A mistake that the user can mend. The message names the cause and the cure."""
@@ -16,3 +19,14 @@ def plain_message(error: BaseException) -> str | None:
     if isinstance(error, OSError) or type(error).__name__ == "IOException":  # the latter is DuckDB's
         return str(error)
     return None
+
+
+def suggestion(word: str, choices: list[str]) -> str:
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold(), folded, n=1)
+    return f" (did you mean {folded[close[0]]!r}?)" if close else ""
+
+
+def library_message(error: Exception) -> str:
+    """A model library's complaint, without its time stamp and stack trace."""
+    return " ".join(re.sub(r"^\[.*?\] .*?:\d+: ", "", str(error).partition("Stack trace")[0]).split())

@@ -7,7 +7,7 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 import pytest
 from support import TUNED, Book
 
-from shap_assets.portfolio.demo import generate
+from shap_assets.onboarding.demo import generate
 
 
 @pytest.fixture(autouse=True)

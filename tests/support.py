@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 from shap_assets import cli
+from shap_assets.onboarding.demo import generate
 from shap_assets.pipeline.build import Build
 from shap_assets.pipeline.publishing import publish
-from shap_assets.portfolio.demo import generate
-from shap_assets.project import load_project
+from shap_assets.settings.loading import load_project
 from shap_assets.store.lock import exclusive
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"

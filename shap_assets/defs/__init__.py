@@ -8,7 +8,7 @@ from shap_assets.defs.assets import build_assets
 from shap_assets.defs.automation import build_schedule, build_sensor
 from shap_assets.defs.checks import build_checks
 from shap_assets.defs.graph import Graph
-from shap_assets.project import load_project
+from shap_assets.settings.loading import load_project
 
 __all__ = ["build_definitions"]
 

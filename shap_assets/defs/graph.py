@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 from shap_assets.errors import UserError, plain_message
-from shap_assets.project import Project, load_project
+from shap_assets.settings.loading import load_project
+from shap_assets.settings.project import Project
 from shap_assets.store.lock import exclusive
 
 if TYPE_CHECKING:

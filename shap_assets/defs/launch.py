@@ -15,7 +15,8 @@ from shap_assets.defs.event_log import open_instance
 from shap_assets.defs.graph import Graph
 from shap_assets.errors import UserError
 from shap_assets.pipeline.portfolio import Portfolio
-from shap_assets.project import PROJECT_VARIABLE, Project
+from shap_assets.settings.loading import PROJECT_VARIABLE
+from shap_assets.settings.project import Project
 from shap_assets.store.files import atomic
 from shap_assets.store.lock import Busy, exclusive
 

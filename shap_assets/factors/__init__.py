@@ -1,1 +1,1 @@
-"""Importance, breakdowns, relativities and the tariff. The formulas are in sql/."""
+"""Importance, breakdowns, relativities and curves, by peer group. The formulas are in sql/."""

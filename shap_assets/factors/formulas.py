@@ -8,7 +8,7 @@ import pyarrow as pa
 from shap_assets import sql
 from shap_assets.factors.levels import Levels
 from shap_assets.model.features import Feature
-from shap_assets.project import Project
+from shap_assets.settings.project import Project
 
 ORDER = {
     "importance": '"rank"',

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shap_assets import sql
-from shap_assets.errors import UserError
-from shap_assets.portfolio.reading.values import MISSING_LEVEL
-from shap_assets.project import Relativities, suggestion
+from shap_assets.errors import UserError, suggestion
+from shap_assets.reading.values import MISSING_LEVEL
+from shap_assets.settings.factors import Relativities
 
 MAX_SINGLE_VALUES = 12
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shap_assets.project import FeatureKind
+from shap_assets.settings.features import FeatureKind
 
 
 @dataclass(frozen=True)

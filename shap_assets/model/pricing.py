@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shap_assets.errors import UserError
 from shap_assets.model.features import Feature, matrix
-from shap_assets.portfolio.reading.values import MISSING_LEVEL
+from shap_assets.reading.values import MISSING_LEVEL
 from shap_assets.treeshap import Explainer
 
 

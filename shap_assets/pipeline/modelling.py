@@ -11,10 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shap_assets import sql
-from shap_assets.factors.rating import policy_levels_sql, rate_book
-from shap_assets.factors.tariff import fit_tariff
-from shap_assets.model import refits, sources
-from shap_assets.model.features import Feature, matrix
+from shap_assets.model import adopting, refits, sources
+from shap_assets.model.features import Feature
 from shap_assets.model.metrics import Scored
 from shap_assets.model.pricing import PricingModel
 from shap_assets.model.sample import Sample
@@ -24,6 +22,8 @@ from shap_assets.pipeline.compute import run_all
 from shap_assets.pipeline.portfolio import OUTCOME_COLUMNS, Portfolio
 from shap_assets.store.files import atomic
 from shap_assets.store.work import Entry
+from shap_assets.tariff.fitting import fit_tariff
+from shap_assets.tariff.rating import policy_levels_sql, rate_book
 
 TARIFF_ROWS = 200_000
 BATCH_ROWS = 2**18
@@ -53,36 +53,19 @@ class Modelling(Portfolio):
         return FAMILIES[self.project.target.kind]
 
     def _training_sample(self, features: list[Feature]) -> Sample:
-        X, at = np.empty((self.policies.facts["n_training"], len(features)), np.float32), 0
-        with pq.ParquetFile(self.policy_file) as file:
-            for batch in file.iter_batches(BATCH_ROWS, columns=["__holdout", *(f.name for f in features)]):
-                rows = matrix(features, pa.table(batch))[~batch["__holdout"].to_numpy(zero_copy_only=False)]
-                X[at : at + len(rows)], at = rows, at + len(rows)
-        training = ~self.column("__holdout").to_numpy()
-        actual, weight, unit = (self.column(name).to_numpy()[training] for name in ("__actual", "__weight", "__unit"))
-        return Sample(X, tuple(feature.kind == "categorical" for feature in features), actual, weight, unit)
-
-    def _training_features(self) -> list[Feature]:
-        training = pa.array(~self.column("__holdout").to_numpy())
-        return [
-            Feature(name, kind, position, sorted(self.column(name).filter(training).unique().drop_null().to_pylist()))
-            if kind == "categorical"
-            else Feature(name, kind, position)
-            for position, (name, kind) in enumerate(self.project.features.kinds.items())
-        ]
+        return sources.training_sample(pq.read_table(self.policy_file), features)
 
     @cached_property
     def fitted(self) -> Entry:
         project, facts = self.project, self.policies.facts
 
         def make(folder: Path) -> dict[str, Any]:
+            given = pq.read_table(self.policy_file), project.target.kind, project.features.kinds, project.model
             if self.model_content is not None:
-                model = sources.adopt(project, self.model_content, self.column)
+                model = adopting.adopt(self.model_content, *given)
             else:
-                features = self._training_features()
-                sample = self._training_sample(features)
-                with self.timed(f"Trained the model on {len(sample):,} policies"):
-                    model = sources.train(project, features, sample)
+                with self.timed("Trained the model"):
+                    model = sources.train(*given)
             model.save(folder)
             return {}
 

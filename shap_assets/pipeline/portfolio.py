@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -19,8 +20,8 @@ from shap_assets.factors.levels import Levels, base_level, level_table, relativi
 from shap_assets.portfolio import columns
 from shap_assets.portfolio.cleaning import clean
 from shap_assets.portfolio.peer_groups import PeerGroup, find_groups
-from shap_assets.portfolio.reading.files import source_files
-from shap_assets.project import Project
+from shap_assets.reading.files import source_files
+from shap_assets.settings.project import Project
 from shap_assets.store.files import digest, partial_name
 from shap_assets.store.releases import Releases
 from shap_assets.store.work import Entry, Work, code_fingerprint, fingerprint
@@ -31,7 +32,7 @@ OUTCOME_COLUMNS = ["__row", "__period", "__actual", "__weight", "__scale", "__cl
 
 def source_stamp(project: Project) -> list[tuple[str, int, int]]:
     """Changes whenever a source file does, and costs no reading."""
-    files = source_files(project.folder, project.data.path)
+    files = source_files(project.folder, project.data.path or "")
     files += [wal for file in files if (wal := file.with_name(file.name + ".wal")).exists()]  # DuckDB's latest writes
     return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
@@ -72,7 +73,7 @@ class Portfolio:
     @cached_property
     def _today(self) -> str | None:
         """SQL that asks for the date gives other results tomorrow."""
-        text = " ".join(columns.user_expressions(self.project).values())
+        text = " ".join(columns.user_expressions(self.project.column_plan).values())
         return str(date.today()) if re.search(r"(?i)current_(date|time)|\b(today|now|age)\s*\(", text) else None
 
     @cached_property
@@ -101,7 +102,10 @@ class Portfolio:
         def make(folder: Path) -> dict[str, Any]:
             try:
                 with self.timed(f"Read {project.data.path}"):
-                    excluded = clean(project, folder / "policies.parquet", folder / "excluded.parquet")
+                    cleaned = clean(project.column_plan)
+                    pq.write_table(cleaned.rows, folder / "policies.parquet")
+                    pq.write_table(cleaned.excluded_policies, folder / "excluded.parquet")
+                    excluded = dict(Counter(cleaned.excluded_policies["reason"].to_pylist()))
             finally:  # a half-written file also explains any error in reading it
                 if source_stamp(project) != self._stamp:
                     raise UserError(
@@ -109,9 +113,8 @@ class Portfolio:
                     )
             return {"excluded": excluded, **self._describe(folder / "policies.parquet")}
 
-        named = (list(columns.named_columns(project)), list(columns.sql_columns(project)), columns.spellings(project))
-        settings = project.data, project.target, project.features, project.model.holdout
-        return self.work.entry("policies", (self.data_fingerprint, settings, named, self._today), make)
+        settings = project.column_plan.model_dump(mode="json")
+        return self.work.entry("policies", (self.data_fingerprint, settings, self._today), make)
 
     def _describe(self, file: Path) -> dict[str, Any]:
         """Fingerprint what the model reads, so that a change to any other column costs no training."""

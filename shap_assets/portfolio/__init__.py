@@ -1,1 +1,1 @@
-"""Reading and cleaning policies, peer groups, the drafted project file and the demo."""
+"""Policies, claims and peer groups."""

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from shap_assets import sql
 from shap_assets.errors import UserError
 from shap_assets.portfolio.columns import Columns, evaluate, named_columns, read_columns, sql_columns
-from shap_assets.portfolio.reading.source import Source
-from shap_assets.portfolio.reading.values import strings
-from shap_assets.project import TARGET_KEYS, Project
+from shap_assets.reading.source import Source
+from shap_assets.reading.values import strings
+from shap_assets.settings.columns import ColumnPlan
+from shap_assets.settings.target import TARGET_KEYS
 
 NOT_A_POLICY = "not a policy (a total, note or heading)"
 FILTERED = "left out by where"
@@ -79,9 +79,9 @@ class Outcome:
     claims: np.ndarray  # NaN if the project names none
 
 
-def outcome(project: Project, columns: Columns) -> Outcome:
+def outcome(plan: ColumnPlan, columns: Columns) -> Outcome:
     """Work out the target. A column that a quote lacks gives NaN."""
-    target, n = project.target, len(columns.table)
+    target, n = plan.target, len(columns.table)
     unknown, ones = np.full(n, np.nan), np.ones(n)
     given = {key: columns.numbers(name) for key, name in target.columns.items() if name in columns.table.column_names}
     if columns.years is not None:
@@ -96,22 +96,28 @@ def outcome(project: Project, columns: Columns) -> Outcome:
         return Outcome(top / bottom, bottom, ones if target.kind == "severity" else bottom, claims)
 
 
-def clean(project: Project, policies: Path, excluded: Path) -> dict[str, int]:
-    """Write every row to one of two Parquet files, and return the exclusions counted by reason."""
-    named, further = named_columns(project), sql_columns(project)
-    source = Source(project.folder, project.data, [*named, *further])
+@dataclass(frozen=True)
+class Policies:
+    rows: pa.Table  # policy_id, the named columns, and the outcome in columns that start with __
+    excluded_policies: pa.Table
+    loading: float = 1.0  # the book's net incurred over its modelled amount
+
+
+def clean(plan: ColumnPlan) -> Policies:
+    """Sort every row of the source into the usable policies and the excluded ones."""
+    named, further = named_columns(plan), sql_columns(plan)
+    source = Source(plan.folder, plan.data, [*named, *further])
     for name, setting in named.items():
         source.require(name, setting)
-    columns = read_columns(project, source, [*named, *filter(source.has, further)])
-    policy_id = columns.joined(project.data.id)
-    unit = columns.joined(project.data.split_by) if project.data.split_by else policy_id
-    result = outcome(project, columns)
-    verdicts = _judge(project, columns, result, policy_id, unit)
-    rejects = verdicts.table(policy_id, project.folder)
+    columns = read_columns(plan, source, [*named, *filter(source.has, further)])
+    policy_id = columns.joined(plan.data.id)
+    unit = columns.joined(plan.data.split_by) if plan.data.split_by else policy_id
+    result = outcome(plan, columns)
+    verdicts = _judge(plan, columns, result, policy_id, unit)
+    rejects = verdicts.table(policy_id, plan.folder)
     counts = {row["values"]: row["counts"] for row in pc.value_counts(rejects["reason"]).to_pylist()}
     usable = verdicts.usable
-    _check_enough(project, int(usable.sum()), counts, rejects)
-    pq.write_table(rejects, excluded)
+    _check_enough(plan, int(usable.sum()), counts, rejects)
 
     own = [name for name in columns.table.column_names if name.lower() != "policy_id"]
     table = pa.table(
@@ -125,14 +131,14 @@ def clean(project: Project, policies: Path, excluded: Path) -> dict[str, int]:
         }
     )
     del source, columns, verdicts
-    with sql.connect(spill=policies.with_name("spill")) as db:
+    with sql.connect() as db:
         db.register("judged", table if usable.all() else table.filter(usable))
-        sql.save(db, sql.render("portfolio/policies.sql", holdout=project.model.holdout), policies)
-    return dict(sorted(counts.items(), key=lambda item: -item[1]))
+        rows = db.sql(sql.render("portfolio/policies.sql", holdout=plan.holdout)).to_arrow_table()
+    return Policies(rows, rejects)
 
 
-def _judge(project: Project, columns: Columns, result: Outcome, policy_id: Any, unit: Any) -> Verdicts:
-    data, target, verdicts = project.data, project.target, Verdicts(columns)
+def _judge(plan: ColumnPlan, columns: Columns, result: Outcome, policy_id: Any, unit: Any) -> Verdicts:
+    data, target, verdicts = plan.data, plan.target, Verdicts(columns)
     top, bottom = (target.columns.get(key) for key in TARGET_KEYS[target.kind])
     assert top is not None
     verdicts.exclude(columns.source.not_policy, NOT_A_POLICY)
@@ -190,10 +196,10 @@ def _outliers(rate: np.ndarray, usable: np.ndarray, factor: float | None) -> np.
     return distance > (np.log(factor) if factor else max(np.log(OUTLIER_FACTOR), OUTLIER_SIGMAS * sigma))
 
 
-def _check_enough(project: Project, usable: int, counts: dict[str, int], rejects: pa.Table) -> None:
+def _check_enough(plan: ColumnPlan, usable: int, counts: dict[str, int], rejects: pa.Table) -> None:
     unusable = {reason: count for reason, count in counts.items() if reason not in EXPECTED}
     total = usable + sum(unusable.values())
-    if usable and total - usable <= project.data.max_unusable * total:
+    if usable and total - usable <= plan.data.max_unusable * total:
         return
     lines = []
     for reason, count in sorted((unusable or counts).items(), key=lambda item: -item[1]):
@@ -205,8 +211,7 @@ def _check_enough(project: Project, usable: int, counts: dict[str, int], rejects
     raise UserError(
         "\n".join(
             [
-                f"{total - usable:,} of {total:,} rows are unusable, "
-                f"over the limit of {project.data.max_unusable:.0%}:",
+                f"{total - usable:,} of {total:,} rows are unusable, over the limit of {plan.data.max_unusable:.0%}:",
                 *lines,
                 "Mend them, leave them out with [data] where, or raise [data] max_unusable",
             ]

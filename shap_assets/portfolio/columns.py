@@ -10,35 +10,35 @@ import pyarrow.compute as pc
 
 from shap_assets import sql
 from shap_assets.errors import UserError
-from shap_assets.portfolio.reading import values
-from shap_assets.portfolio.reading.dates import fractional_years, years_between
-from shap_assets.portfolio.reading.source import Reading, Request, Source
-from shap_assets.project import Project
+from shap_assets.reading import values
+from shap_assets.reading.dates import fractional_years, years_between
+from shap_assets.reading.source import Reading, Request, Source
+from shap_assets.settings.columns import ColumnPlan
 
 _FEATURE_READINGS: dict[str, Reading] = {"numeric": "number", "categorical": "label", "boolean": "flag"}
 _FEATURE_TYPES = {"numeric": "DOUBLE", "categorical": "VARCHAR", "boolean": "BOOLEAN"}
 
 
-def user_expressions(project: Project) -> dict[str, str]:
+def user_expressions(plan: ColumnPlan) -> dict[str, str]:
     """Every piece of SQL in the project file, by the name of its setting."""
     return {
-        **({"[data] where": project.data.where} if project.data.where else {}),
-        **{f"[features.expressions] {name}": text for name, text in project.features.expressions.items()},
-        **{f"[peer_groups.named] {name}": text for name, text in project.peer_groups.named.items()},
+        **({"[data] where": plan.data.where} if plan.data.where else {}),
+        **{f"[features.expressions] {name}": text for name, text in plan.features.expressions.items()},
+        **{f"[peer_groups.named] {name}": text for name, text in plan.group_conditions.items()},
     }
 
 
-def named_columns(project: Project) -> dict[str, str]:
+def named_columns(plan: ColumnPlan) -> dict[str, str]:
     """Every source column that the project file names outright, with the setting that does."""
-    data = project.data
+    data = plan.data
     settings = {
         "[data] id": data.id,
         "[data] split_by": data.split_by,
         "[data] period": [data.period] if data.period else [],
         "[data] term": data.term,
-        **{f"[target] {key}": [name] for key, name in project.target.columns.items()},
-        "[features]": list(project.features.kinds),
-        "[peer_groups] by": [name for names in project.peer_groups.by for name in names],
+        **{f"[target] {key}": [name] for key, name in plan.target.columns.items()},
+        "[features]": list(plan.features.kinds),
+        "[peer_groups] by": [name for names in plan.group_by for name in names],
         "[data] keep": data.keep,
     }
     named: dict[str, str] = {}
@@ -50,25 +50,25 @@ def named_columns(project: Project) -> dict[str, str]:
             reserved = name.lower() == "peer_group" or (name.lower() == "policy_id" and data.id != [name])
             if reserved or name.startswith("__"):
                 raise UserError(f"{setting} names {name!r}, which the published tables use: rename that column")
-            if name not in project.features.expressions:
+            if name not in plan.features.expressions:
                 named.setdefault(name, setting)
     return named
 
 
-def sql_columns(project: Project) -> dict[str, str]:
+def sql_columns(plan: ColumnPlan) -> dict[str, str]:
     """The further names in the project's SQL, any of which may be a source column."""
-    known = {name.lower() for name in [*named_columns(project), *project.features.expressions]}
+    known = {name.lower() for name in [*named_columns(plan), *plan.features.expressions]}
     found = {
         name.lower(): (name, setting)
-        for setting, text in reversed(user_expressions(project).items())
+        for setting, text in reversed(user_expressions(plan).items())
         for name in sql.mentions(text, setting)
     }
     return dict(sorted(pair for key, pair in found.items() if key not in known))
 
 
-def spellings(project: Project) -> list[str]:
+def spellings(plan: ColumnPlan) -> list[str]:
     """The text values in the project's SQL: where a category has several spellings, these win."""
-    return sorted({text for e in user_expressions(project).values() for text in re.findall(r"'([^']*)'", e)})
+    return sorted({text for e in user_expressions(plan).values() for text in re.findall(r"'([^']*)'", e)})
 
 
 @dataclass
@@ -93,17 +93,17 @@ class Columns:
         return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, "/")
 
 
-def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
+def read_columns(plan: ColumnPlan, source: Source, names: list[str]) -> Columns:
     """Read `names` as the project means them, then work out its expression features."""
-    data, kinds = project.data, project.features.kinds
-    in_sql = {n.lower() for setting, text in user_expressions(project).items() for n in sql.mentions(text, setting)}
+    data, kinds = plan.data, plan.features.kinds
+    in_sql = {n.lower() for setting, text in user_expressions(plan).items() for n in sql.mentions(text, setting)}
     term = data.term if set(data.term) <= set(names) else []
     id_names = [name for name in dict.fromkeys(data.id + data.split_by) if name in names]
 
     readings: dict[str, Reading] = {}
     guessed = []
     for name in names:
-        if name in project.target.columns.values() or [name] == term:
+        if name in plan.target.columns.values() or [name] == term:
             readings[name] = "number"
         elif name in term:
             readings[name] = "date"
@@ -120,11 +120,11 @@ def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
 
     requests: list[Request] = [*readings.items(), *((name, "id") for name in id_names)]
     requests += [(name, "label") for name in names if kinds.get(name) == "categorical"]
-    parsed = source.read(dict.fromkeys(requests), spellings(project))
+    parsed = source.read(dict.fromkeys(requests), spellings(plan))
     typed = {name: parsed[name, reading] for name, reading in readings.items()}
     for name in guessed:  # the guess saw only some rows, and must not cost any other its value
         if readings[name] != "label" and not _fits(source, name, typed[name], name.lower() in in_sql):
-            typed[name] = source.read([(name, "label")], spellings(project))[name, "label"]
+            typed[name] = source.read([(name, "label")], spellings(plan))[name, "label"]
 
     published = {name: column.values for name, column in typed.items()}
     for name, column in published.items():
@@ -146,7 +146,7 @@ def read_columns(project: Project, source: Source, names: list[str]) -> Columns:
         columns.years = columns.numbers(term[0]) / 12
     elif term:
         columns.years = years_between(*(typed[name].values for name in term))
-    for name, expression in project.features.expressions.items():
+    for name, expression in plan.features.expressions.items():
         columns.table = columns.table.append_column(name, _feature(columns.table, name, expression, kinds[name]))
     return columns
 

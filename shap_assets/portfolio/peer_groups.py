@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from shap_assets import sql
 from shap_assets.errors import UserError
-from shap_assets.portfolio.reading.values import MISSING_LEVEL
-from shap_assets.project import Project
+from shap_assets.reading.values import MISSING_LEVEL
+from shap_assets.settings.project import Project
 
 MAX_GROUPS = 5_000
 

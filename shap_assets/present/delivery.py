@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from shap_assets.errors import UserError
-from shap_assets.project import Project
+from shap_assets.settings.project import Project
 from shap_assets.store.files import write_output
 from shap_assets.store.releases import Releases
 

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from shap_assets import sql
-from shap_assets.errors import UserError
+from shap_assets.errors import UserError, suggestion
 from shap_assets.present.terminal import csv_text
-from shap_assets.project import suggestion
 
 _CSV_COLUMNS = (
     "factor, level, relativity, band_low, band_high, feature_a, level_a, feature_b, level_b, band_low_b, band_high_b"

@@ -15,11 +15,12 @@ from shap_assets.model.features import Feature
 from shap_assets.model.pricing import PricingModel
 from shap_assets.portfolio.cleaning import outcome
 from shap_assets.portfolio.columns import Columns, named_columns, read_columns, sql_columns
-from shap_assets.portfolio.reading.source import Source
 from shap_assets.present.terminal import csv_text
 from shap_assets.present.waterfall import waterfall_text
 from shap_assets.present.wording import TERMS
-from shap_assets.project import Project, parse_project
+from shap_assets.reading.source import Source
+from shap_assets.settings.loading import parse_project
+from shap_assets.settings.project import Project
 
 RANGE = 0.1, 0.9
 LEAST_RESIDUALS, LEAST_FOR_ALL = 80, 20  # holdout policies for a group to give its own range, and for `all`
@@ -52,7 +53,7 @@ class Quotes:
         for feature in self.model.features:
             self._flag_novelty(feature)
 
-        result = outcome(project, columns)
+        result = outcome(project.column_plan, columns)
         usable = np.isfinite(result.actual) & (result.actual >= 0) & (result.scale > 0)
         self.steps = self._waterfalls(
             np.where(usable, result.actual, np.nan)[keep], np.where(result.scale > 0, result.scale, np.nan)[keep]
@@ -171,14 +172,18 @@ def _inputs(project: Project) -> set[str]:
     """The source columns that the features come from."""
     used = {name.lower() for name in project.features.kinds}
     used |= {name.lower() for text in project.features.expressions.values() for name in sql.mentions(text, "")}
-    return {name for name in [*named_columns(project), *sql_columns(project)] if name.lower() in used}
+    return {
+        name
+        for name in [*named_columns(project.column_plan), *sql_columns(project.column_plan)]
+        if name.lower() in used
+    }
 
 
 def _read(project: Project) -> Columns:
-    names = [*named_columns(project), *sql_columns(project)]
+    names = [*named_columns(project.column_plan), *sql_columns(project.column_plan)]
     source = Source(Path.cwd(), project.data, names)
     for name in project.features.kinds.keys() - project.features.expressions.keys():
         source.require(name, "[features]")
     if source.not_policy.all():
         raise UserError(f"{project.data.path} has no quotes in it")
-    return read_columns(project, source, list(filter(source.has, names)))
+    return read_columns(project.column_plan, source, list(filter(source.has, names)))

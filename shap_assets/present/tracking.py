@@ -8,7 +8,7 @@ from typing import Any
 from shap_assets import sql
 from shap_assets.errors import UserError
 from shap_assets.present.exports import json_files, require_group
-from shap_assets.project import Project
+from shap_assets.settings.project import Project
 
 _MODEL_FILES = {"xgboost": "model.json", "lightgbm": "model.txt", "catboost": "model.cbm"}
 

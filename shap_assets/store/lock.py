@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from shap_assets.errors import UserError
-from shap_assets.project import Project, load_project
+from shap_assets.settings.loading import load_project
+from shap_assets.settings.project import Project
 from shap_assets.store.files import atomic, sweep
 
 

@@ -15,7 +15,7 @@ import duckdb
 
 from shap_assets import sql
 from shap_assets.errors import UserError
-from shap_assets.project import Project
+from shap_assets.settings.project import Project
 from shap_assets.store.files import atomic, sweep
 from shap_assets.store.history import History, check_format
 from shap_assets.store.lock import check_owner

@@ -20,8 +20,8 @@ from bs4 import UnicodeDammit
 
 from shap_assets import sql
 from shap_assets.errors import UserError
-from shap_assets.portfolio.reading.layout import HEAD_ROWS, classify_rows, find_header, fold
-from shap_assets.project import Data
+from shap_assets.reading.layout import HEAD_ROWS, classify_rows, find_header, fold
+from shap_assets.settings.data import Data
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 SEPARATORS = ",;\t|"

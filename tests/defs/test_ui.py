@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect
 from support import OVERFITTED, free_port, needs_browser
 
-from shap_assets.portfolio.demo import generate
+from shap_assets.onboarding.demo import generate
 
 pytestmark = [pytest.mark.ui, needs_browser]
 

@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 from support import Book, target
 
 from shap_assets.errors import UserError
-from shap_assets.portfolio.demo import generate
+from shap_assets.onboarding.demo import generate
 
 CLEAN = generate(60).assign(construction=lambda f: f.construction.replace("Frame", "Béton armé"))
 TEXT = CLEAN.to_csv(index=False)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from shap_assets import sql
-from shap_assets.factors.tariff import Factor
 from shap_assets.model.metrics import Scored, ratio
+from shap_assets.tariff.fitting import Factor
 
 _TEXT, _NUMBER = pa.string(), pa.float64()
 _SCHEMA = pa.schema(

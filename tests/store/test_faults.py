@@ -12,8 +12,8 @@ from support import TUNED, Book, free_port
 
 from benchmarks import faults
 from shap_assets.errors import UserError
+from shap_assets.onboarding.demo import generate
 from shap_assets.pipeline import portfolio
-from shap_assets.portfolio.demo import generate
 from shap_assets.store import history, releases
 
 REFRESH = [sys.executable, "-m", "shap_assets", "refresh", "-p"]

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shap_assets.errors import UserError
-from shap_assets.portfolio.reading import values
-from shap_assets.portfolio.reading.dates import Dates, looks_dated
-from shap_assets.portfolio.reading.files import Sheet, read_sheet, source_files
-from shap_assets.portfolio.reading.layout import fold
-from shap_assets.portfolio.reading.numbers import Numbers, looks_numeric
-from shap_assets.portfolio.reading.values import Parsed
-from shap_assets.project import Data, suggestion
+from shap_assets.errors import UserError, suggestion
+from shap_assets.reading import values
+from shap_assets.reading.dates import Dates, looks_dated
+from shap_assets.reading.files import Sheet, read_sheet, source_files
+from shap_assets.reading.layout import fold
+from shap_assets.reading.numbers import Numbers, looks_numeric
+from shap_assets.reading.values import Parsed
+from shap_assets.settings.data import Data
 
 Reading = Literal["number", "date", "flag", "label", "id"]
 Request = tuple[str, Reading]
@@ -26,7 +26,7 @@ Request = tuple[str, Reading]
 class Source:
     def __init__(self, folder: Path, data: Data, wanted: Sequence[str] = ()) -> None:
         self.data = data
-        self.sheets = [read_sheet(path, data, wanted) for path in source_files(folder, data.path)]
+        self.sheets = [read_sheet(path, data, wanted) for path in source_files(folder, data.path or "")]
         self.rows = np.concatenate([sheet.rows for sheet in self.sheets])
         self.not_policy = np.concatenate([sheet.not_policy for sheet in self.sheets])
         self.file_of = np.repeat(np.arange(len(self.sheets), dtype=np.int32), [len(s.rows) for s in self.sheets])

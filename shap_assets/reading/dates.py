@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from dateutil import parser
 
 from shap_assets.errors import UserError
-from shap_assets.portfolio.reading.values import BLANKS, UNREADABLE, Parsed, distinct, spread, strings
+from shap_assets.reading.values import BLANKS, UNREADABLE, Parsed, distinct, spread, strings
 
 _NUMERIC = re.compile(r"(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{4}|\d\d)([ T,].*)?")
 _WRITTEN = re.compile(

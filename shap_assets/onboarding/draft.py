@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from shap_assets.errors import UserError
-from shap_assets.portfolio.guessing import Guess, guess_project
-from shap_assets.portfolio.reading.source import Source
-from shap_assets.project import Data, parse_project, project_file
+from shap_assets.onboarding.guessing import Guess, guess_project
+from shap_assets.reading.source import Source
+from shap_assets.settings.data import Data
+from shap_assets.settings.loading import parse_project, project_file
 
 _READING = ("sheet", "table", "encoding", "decimal", "date_order")
 _KINDS = {

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from shap_assets.errors import UserError
+from shap_assets.onboarding.demo import generate
 from shap_assets.pipeline import checks, modelling
-from shap_assets.portfolio.demo import generate
 
 
 def change(book, seed, rows=1200):

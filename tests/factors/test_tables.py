@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from support import TARGETS, TUNED, Book, target
 
-from shap_assets.portfolio.demo import generate
+from shap_assets.onboarding.demo import generate
 
 
 def close(ours, theirs):

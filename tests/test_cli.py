@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from shap_assets.cli import main
+from shap_assets.onboarding.demo import generate
 from shap_assets.portfolio import peer_groups
-from shap_assets.portfolio.demo import generate
-from shap_assets.project import parse_project
+from shap_assets.settings.loading import parse_project
 
 
 @pytest.mark.parametrize(

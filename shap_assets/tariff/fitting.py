@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 from scipy.optimize import isotonic_regression
 
-from shap_assets.factors.banding import choose_edges
 from shap_assets.factors.levels import Levels
 from shap_assets.model.features import Feature
 from shap_assets.model.targets import FAMILIES, Family
-from shap_assets.project import Project
+from shap_assets.settings.project import Project
+from shap_assets.tariff.banding import choose_edges
 
 CREDIBILITY_ROWS = 10  # a cell with this many rows of average weight goes half way from 1 to its own value
 LEAST_BAND_GAIN, LEAST_TABLE_GAIN = 5e-5, 1e-3  # as shares of the variance of the model's log predictions

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shap_assets.errors import UserError
-from shap_assets.portfolio.reading.values import BLANKS, UNREADABLE, Parsed, distinct, is_number, spread, strings
+from shap_assets.reading.values import BLANKS, UNREADABLE, Parsed, distinct, is_number, spread, strings
 
 LARGEST = 1e30  # models work in float32
 

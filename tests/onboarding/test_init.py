@@ -6,9 +6,9 @@ import pytest
 from support import SHARED, needs_shared
 
 from shap_assets.cli import main
+from shap_assets.onboarding.demo import generate
 from shap_assets.pipeline.build import Build
-from shap_assets.portfolio.demo import generate
-from shap_assets.project import load_project
+from shap_assets.settings.loading import load_project
 
 
 @pytest.fixture(autouse=True)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from shap_assets.errors import UserError
-from shap_assets.portfolio.reading.dates import fractional_years
-from shap_assets.portfolio.reading.layout import fold
-from shap_assets.portfolio.reading.source import Reading, Source
-from shap_assets.project import TARGET_KEYS
+from shap_assets.reading.dates import fractional_years
+from shap_assets.reading.layout import fold
+from shap_assets.reading.source import Reading, Source
+from shap_assets.settings.target import TARGET_KEYS
 
 # Patterns for whole folded names. Where there are several, the first that matches any column wins.
 _ROLES = {

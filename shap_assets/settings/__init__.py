@@ -1,0 +1,1 @@
+"""The project file, validated: a module for each section."""

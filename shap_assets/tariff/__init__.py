@@ -1,0 +1,1 @@
+"""A multiplicative tariff fitted to the model, and its review against the rates in force."""
