@@ -52,7 +52,9 @@ class Family:
 
 FAMILIES = {
     "rate_on_line": Family("reg:squarederror", None),
+    "premium": Family("reg:squarederror", None),
     "frequency": Family("count:poisson", 1),
     "severity": Family("reg:gamma", 2),
     "pure_premium": Family("reg:tweedie", 1.5),
+    "risk_premium": Family("reg:tweedie", 1.5),  # fitted as frequency times severity, and scored as pure premium
 }
