@@ -32,7 +32,7 @@ def adopt(content: bytes, rows: pa.Table, kind: str, kinds: dict[str, FeatureKin
 
     if len(model.forests) > 1:
         raise UserError(f"{place} has {len(model.forests)} outputs, and a pricing model has one")
-    if model.link != "log" and not (model.link == "identity" and kind == "rate_on_line"):
+    if model.link != "log" and not (model.link == "identity" and kind in ("rate_on_line", "premium")):
         raise UserError(
             f"{place} has the objective {model.objective}, whose raw output is not the log of the "
             f"{kind.replace('_', ' ')}: it needs a log link (Poisson, Gamma or Tweedie)"

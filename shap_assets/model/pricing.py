@@ -84,6 +84,26 @@ class PricingModel:
             values[..., 0].astype(np.float32, copy=False), float(expected[0]) + self._shift, predicted + self._shift
         )
 
+    def predict(self, table: pa.Table) -> np.ndarray:
+        """Each policy's log prediction, which owes nothing to the SHAP tables."""
+        return np.asarray(self.explainer.model.raw_prediction(self.inputs(table)), np.float64) + self._shift
+
+    def effects(self, table: pa.Table, reference: pa.Table) -> np.ndarray:
+        """δ as (rows, features): the log prediction, less that with one feature set as in the one-row `reference`."""
+        predicted, first = self.predict(table), np.zeros(len(table), np.int32)
+        effects = np.empty((len(self.features), len(table)), np.float32)
+        for j, feature in enumerate(self.features):
+            moved = table.drop_columns(feature.name).append_column(feature.name, reference[feature.name].take(first))
+            effects[j] = predicted - self.predict(moved)
+        return effects.T
+
+    def shap_and_effects(self, table: pa.Table, reference: pa.Table) -> tuple[Explained, np.ndarray]:
+        return self.explain(table), self.effects(table, reference)
+
+    def reference_prediction(self, table: pa.Table) -> np.ndarray:
+        """The log prediction from the model's own library."""
+        return np.asarray(self.explainer.model.raw_prediction(self.inputs(table)), np.float64) + self._shift
+
     def reference_shap(self, table: pa.Table) -> np.ndarray:
         """The same values from shap.TreeExplainer."""
         return self.explainer.model.through_shap(self.inputs(table))[0][..., 0]

@@ -7,9 +7,11 @@ from pydantic import Field
 
 from shap_assets.settings.section import Section
 
+MAX_HOLDOUT = 0.9
+
 
 class Model(Section):
-    holdout: float = Field(default=0.2, ge=0, le=0.9)
+    holdout: float | str = Field(default=0.2, union_mode="left_to_right")  # a share, or a SQL condition
     rounds: int | None = Field(default=None, ge=1)
     params: dict[str, Any] = {}
     monotone: dict[str, Literal[-1, 0, 1]] = {}
@@ -17,6 +19,8 @@ class Model(Section):
     offset: bool | None = None
 
     def problems(self) -> Iterator[str]:
+        if not (self.holdout.strip() if isinstance(self.holdout, str) else 0 <= self.holdout <= MAX_HOLDOUT):
+            yield f'[model] holdout must be a share from 0 to {MAX_HOLDOUT}, or a condition such as "year = 2026"'
         if self.path and self.offset is None:
             yield (
                 "[model] path needs offset = true or false: was the model trained with an offset "
