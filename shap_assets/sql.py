@@ -1,6 +1,7 @@
 """DuckDB connections, quoting, SQL templates, and the SQL that users write."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,6 +14,10 @@ from shap_assets.errors import UserError
 
 Connection = duckdb.DuckDBPyConnection
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+_UNSTEADY = re.compile(
+    r"(?i)(get_)?current_(local)?(date|time|timestamp)|localtime(stamp)?|transaction_timestamp"
+    r"|today|now|ago|random|(gen_random_)?uuid(v\d)?|getenv"
+)
 
 
 def connect(spill: Path | None = None) -> Connection:
@@ -91,19 +96,42 @@ def enclosed(expression: str) -> str:
     return f"({expression}\n)"  # the line break ends any trailing comment
 
 
+@cache
+def _parser() -> Connection:
+    return connect()
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, dict | list):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from _nodes(child)
+
+
+@cache
+def _parsed(expression: str) -> dict[str, Any]:
+    with _parser().cursor() as db:
+        return json.loads(scalar(db, f"SELECT json_serialize_sql({literal(f'SELECT {enclosed(expression)}')})"))
+
+
 def mentions(expression: str, setting: str) -> list[str]:
     """List the column names in a user's expression, having checked that it is just one expression."""
-    with connect() as db:
-        tree = json.loads(scalar(db, "SELECT json_serialize_sql(?)", f"SELECT {enclosed(expression)}"))
+    tree = _parsed(expression)
     if tree["error"] or len(tree["statements"]) > 1:
         cause = tree.get("error_message", "it must be one expression")
         raise UserError(f"{setting} is not valid SQL: {cause}, in {expression!r}")
+    return list(dict.fromkeys(node["column_names"][0] for node in _nodes(tree) if node.get("class") == "COLUMN_REF"))
 
-    def walk(node: Any) -> Iterator[str]:
-        if isinstance(node, dict) and node.get("class") == "COLUMN_REF":
-            yield node["column_names"][0]
-        elif isinstance(node, dict | list):
-            for child in node.values() if isinstance(node, dict) else node:
-                yield from walk(child)
 
-    return list(dict.fromkeys(walk(tree)))
+def looks_outside(expression: str) -> bool:
+    """Whether an expression can change while the policies do not: it reads a file, the clock or chance."""
+    for node in _nodes(_parsed(expression)):
+        if node.get("type") == "TABLE_FUNCTION":
+            return True
+        if node.get("type") == "BASE_TABLE" and node["table_name"].lower() != "policies":
+            return True
+        name = node.get("function_name") or node.get("column_names", [""])[-1]
+        if _UNSTEADY.fullmatch(name) or (node.get("function_name") == "age" and len(node["arguments"]) == 1):
+            return True
+    return False
