@@ -21,7 +21,7 @@ from bs4 import UnicodeDammit
 from shap_assets import sql
 from shap_assets.errors import UserError
 from shap_assets.reading.layout import HEAD_ROWS, classify_rows, find_header, fold
-from shap_assets.settings.data import Data
+from shap_assets.settings.data import Origin
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 SEPARATORS = ",;\t|"
@@ -52,7 +52,7 @@ def source_files(folder: Path, pattern: str) -> list[Path]:
     return files
 
 
-def read_sheet(path: Path, data: Data, wanted: Sequence[str]) -> Sheet:
+def read_sheet(path: Path, data: Origin, wanted: Sequence[str]) -> Sheet:
     """Read a file. `wanted` helps to find the header and limits what is read; empty means everything."""
     suffix = path.suffix.lower()
     try:

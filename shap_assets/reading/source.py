@@ -17,16 +17,19 @@ from shap_assets.reading.files import Sheet, read_sheet, source_files
 from shap_assets.reading.layout import fold
 from shap_assets.reading.numbers import Numbers, looks_numeric
 from shap_assets.reading.values import Parsed
-from shap_assets.settings.data import Data
+from shap_assets.settings.data import Origin
 
 Reading = Literal["number", "date", "flag", "label", "id"]
 Request = tuple[str, Reading]
 
 
 class Source:
-    def __init__(self, folder: Path, data: Data, wanted: Sequence[str] = ()) -> None:
+    def __init__(self, folder: Path, data: Origin, wanted: Sequence[str] = (), timezone: str = "UTC") -> None:
         self.data = data
         self.sheets = [read_sheet(path, data, wanted) for path in source_files(folder, data.path or "")]
+        self.files = [
+            str(s.path.relative_to(folder)) if s.path.is_relative_to(folder) else s.path.name for s in self.sheets
+        ]
         self.rows = np.concatenate([sheet.rows for sheet in self.sheets])
         self.not_policy = np.concatenate([sheet.not_policy for sheet in self.sheets])
         self.file_of = np.repeat(np.arange(len(self.sheets), dtype=np.int32), [len(s.rows) for s in self.sheets])

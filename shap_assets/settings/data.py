@@ -1,8 +1,9 @@
 """[data] and [claims]: where the rows come from, and which columns identify them."""
 
 import codecs
+import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -11,6 +12,8 @@ from shap_assets.settings.section import Names, Section, Share
 
 class Origin(Section):
     """A file or a query, and how to read it."""
+
+    section: ClassVar[str] = "data"  # where a message sends the user
 
     path: str | None = None
     table: str | None = None
@@ -21,9 +24,26 @@ class Origin(Section):
     url_env: str | None = None
     query: str | None = None
 
+    @property
+    def label(self) -> str:
+        """What a message calls it."""
+        return self.path or f"[{self.section}] query"
+
     def problems(self, section: str) -> Iterator[str]:
+        # A URL may hold a password, so no message repeats what could be one.
+        if "://" in (self.path or "") or not re.fullmatch(r"[A-Za-z_]\w*", self.url_env or "_"):
+            yield (
+                f"[{section}] takes no URL: put a database's URL in an environment variable, "
+                'and give that variable\'s name, as in url_env = "POLICIES_URL"'
+            )
         if (self.path is None) == (self.url_env is None):
             yield f"[{section}] needs either path, for a file, or url_env and query, for a database"
+        if self.url_env and not (self.query or "").strip():
+            yield f'[{section}] url_env needs a query too, such as "SELECT * FROM policies"'
+        if self.url_env and (self.table or self.sheet or self.encoding):
+            yield f"[{section}] table, sheet and encoding describe a file: remove them"
+        if self.query and not self.url_env:
+            yield f"[{section}] query needs url_env. For a DuckDB or SQLite file, name a table or view with table"
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
@@ -41,6 +61,8 @@ class Data(Origin):
 
 
 class Claims(Origin):
+    section: ClassVar[str] = "claims"
+
     on: Names = Field(min_length=1)
     amount: str
     date: str | None = None
