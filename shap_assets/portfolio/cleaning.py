@@ -14,6 +14,7 @@ from shap_assets.portfolio.listing import EXCLUDED_CLAIMS, NO_POLICY, listing_co
 from shap_assets.portfolio.outcomes import Losses, current_premium, losses_in_rows, outcome
 from shap_assets.portfolio.reconciliation import Ledger
 from shap_assets.portfolio.verdicts import CLAIM_FREE, EXPECTED, NOTHING_PAID, Verdicts, check_enough_rows, judge
+from shap_assets.reading.snapshot import Snapshot
 from shap_assets.reading.source import Source
 from shap_assets.settings.columns import ColumnPlan
 from shap_assets.settings.data import Origin
@@ -28,10 +29,10 @@ class Policies:
     excluded_claims: pa.Table = field(default_factory=EXCLUDED_CLAIMS.empty_table)  # the rows of a listing
 
 
-def clean(plan: ColumnPlan) -> Policies:
-    """Sort every row of the source into the usable policies and the excluded ones."""
+def clean(plan: ColumnPlan, data: Snapshot | None = None, claims: Snapshot | None = None) -> Policies:
+    """Sort every row into the usable policies and the excluded ones. A source with no snapshot is read as it is now."""
     further = sql_columns(plan)
-    source = _open(plan, plan.data, named_columns(plan), further)
+    source = _open(plan, plan.data, data, named_columns(plan), further)
     columns = read_columns(plan, source, [*named_columns(plan), *filter(source.has, further)])
     policy_id = columns.joined(plan.data.id)
     holder = columns.joined(plan.data.split_by) if plan.data.split_by else policy_id
@@ -40,7 +41,7 @@ def clean(plan: ColumnPlan) -> Policies:
 
     losses, ledger, excluded_claims = None, None, EXCLUDED_CLAIMS.empty_table()
     if plan.claims:
-        listed = _open(plan, plan.claims, listing_columns(plan.claims), {})
+        listed = _open(plan, plan.claims, claims, listing_columns(plan.claims), {})
         listing = read_listing(plan.claims, plan.target.cap, listed, columns, policy_id, verdicts)
         losses, excluded_claims = listing.by_policy(len(policy_id)), listing.excluded()
         unmatched = listing.row == NO_POLICY
@@ -68,8 +69,10 @@ def clean(plan: ColumnPlan) -> Policies:
     return Policies(rows, excluded, loading, ledger.reconciliation(), excluded_claims)
 
 
-def _open(plan: ColumnPlan, origin: Origin, needed: dict[str, str], optional: dict[str, str]) -> Source:
-    source = Source(plan.folder, origin, [*needed, *optional], plan.timezone)
+def _open(
+    plan: ColumnPlan, origin: Origin, snapshot: Snapshot | None, needed: dict[str, str], optional: dict[str, str]
+) -> Source:
+    source = Source(plan.folder, origin, [*needed, *optional], plan.timezone, snapshot)
     for name, setting in needed.items():
         source.require(name, setting)
     return source

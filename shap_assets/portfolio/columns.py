@@ -149,6 +149,7 @@ def _parse(
             reading = "id"
         if reading is None:
             reading = source.guess(name, share=_SQL_SHARE if name in lenient else 1)
+            reading = "past date" if reading == "date" else reading
             guessed.append(name)
         readings[name] = reading
 
@@ -160,8 +161,8 @@ def _parse(
     for name in guessed:  # the guess saw only some rows, and must not cost any other its value
         if readings[name] != "label" and not _fits(source, name, typed[name], name in lenient):
             typed[name] = source.read([(name, "label")], preferred)[name, "label"]
-        else:
-            typed[name] = typed[name]._replace(values=_whole_if_possible(typed[name].values))
+        elif readings[name] == "number":
+            typed[name] = _exactly(source, name, typed[name])
     ids = {name: parsed[name, "id"].values for name in id_names}
     return typed, ids, {name: parsed[name, "label"].values for name in categorical}
 
@@ -176,7 +177,7 @@ def _reading_by_role(plan: ColumnPlan, source: Source, name: str) -> Reading | N
     if name == data.period:
         return "number" if _holds_years(source, name) else "date"
     if kind == "numeric" and source.guess(name, share=0.5, rows=300) == "date":
-        return "date"
+        return "past date"
     return _FEATURE_READINGS[kind] if kind else None
 
 
@@ -191,6 +192,17 @@ def _fits(source: Source, name: str, parsed: Parsed, lenient: bool) -> bool:
     if pa.types.is_string(raw.type) and pc.any(pc.match_substring_regex(raw, r"^\s*0\d+\s*$")).as_py():
         return False  # a code such as 02134
     return lenient or parsed.unreadable is None
+
+
+def _exactly(source: Source, name: str, parsed: Parsed) -> Parsed:
+    """Give whole numbers as integers. One too long for a float is a reference, so its digits are read again."""
+    if (pc.max(pc.abs(parsed.values)).as_py() or 0) < 2**53:
+        return parsed._replace(values=_whole_if_possible(parsed.values))
+    digits = source.read([(name, "id")])[name, "id"].values
+    try:
+        return Parsed(digits.cast(pa.int64()))
+    except pa.ArrowInvalid:
+        return Parsed(digits)
 
 
 def _whole_if_possible(column: Any) -> Any:

@@ -1,1 +1,1 @@
-"""From a file as people save it to typed columns: the one path for init, refresh and quotes."""
+"""From a database, or a file as people save it, to typed columns: the one path for init, refresh and quotes."""

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shap_assets.errors import UserError
-from shap_assets.reading.values import BLANKS, UNREADABLE, Parsed, distinct, is_number, spread, strings
+from shap_assets.reading.values import BLANKS, UNREADABLE, Parsed, distinct, is_number, only, spread, strings
+from shap_assets.settings.data import Origin
 
 LARGEST = 1e30  # models work in float32
 
@@ -34,6 +36,11 @@ class _Reading(NamedTuple):
     currency: str | None = None
 
 
+def _value(digits: str, percent: bool) -> float:
+    number = float(digits)
+    return float(Decimal(repr(number)).scaleb(-2)) if percent else number  # 1.1 / 100 is not quite 0.011
+
+
 def _read(cell: str) -> _Reading | None:
     """Return None for a missing value."""
     cell = unicodedata.normalize("NFKC", cell)
@@ -48,7 +55,7 @@ def _read(cell: str) -> _Reading | None:
         return _Reading({})
     sign = -1 if parts["end"] or parts["sign"] not in ("", "+") else 1
     values = {
-        mark: sign * float(parts["body"].translate(_NORMAL[mark])) / (100 if parts["percent"] else 1)
+        mark: sign * _value(parts["body"].translate(_NORMAL[mark]), bool(parts["percent"]))
         for mark, style in _STYLES.items()
         if style.fullmatch(parts["body"])
     }
@@ -65,8 +72,11 @@ def _marks(readings: list[_Reading | None]) -> set[str]:
 class Numbers:
     """A column of numbers, whose decimal mark may have to be learnt from other columns."""
 
-    def __init__(self, name: str, column: Any) -> None:
-        self.name, self.column = name, column
+    def __init__(self, name: str, column: Any, stored: Any = None) -> None:
+        """`stored` has the cells that were saved as numbers, if the column is text. Only the others are parsed."""
+        if stored is not None:
+            column = pc.if_else(stored.is_null(), column, None)
+        self.name, self.column, self.stored = name, column, stored
         self.plain: Any = None
         self.marks: set[str] = set()  # the decimal marks that some cell proves
         if is_number(column) or pa.types.is_boolean(column.type):
@@ -88,23 +98,26 @@ class Numbers:
         cells, places = distinct(self.column)
         return cells, list(map(_read, cells)), places
 
-    def parse(self, setting: str | None, elsewhere: str | None) -> Parsed:
-        """1,234 follows the setting, else the column's other cells, else the rest of the file."""
-        if self.plain is not None:
-            size = pc.abs(self.plain)
-            if pc.all(pc.less(size, LARGEST), min_count=0).as_py():
-                return Parsed(self.plain)
-            unreadable = pc.greater_equal(size, LARGEST).fill_null(False).to_numpy(zero_copy_only=False)
-            return Parsed(pc.if_else(pc.less(size, LARGEST), self.plain, None), unreadable, "a number")
+    def parse(self, origin: Origin, elsewhere: str | None) -> Parsed:
+        numbers, unreadable, _ = Parsed(self.plain) if self.plain is not None else self._written(origin, elsewhere)
+        if self.stored is not None:
+            numbers = pc.coalesce(self.stored, numbers)
+        size = pc.abs(numbers)
+        if not pc.all(pc.less(size, LARGEST), min_count=0).as_py():  # NaN too, which is just missing
+            too_large = pc.greater_equal(size, LARGEST).fill_null(False).to_numpy(zero_copy_only=False)
+            if too_large.any():
+                unreadable = too_large if unreadable is None else too_large | unreadable
+            numbers = pc.if_else(pc.less(size, LARGEST), numbers, None)
+        return Parsed(numbers, unreadable, "a number")
 
+    def _written(self, origin: Origin, elsewhere: str | None) -> Parsed:
+        """1,234 follows the setting, else the column's other cells, else the rest of the file."""
         cells, readings, places = self._readings
         currencies = {reading.currency for reading in readings if reading and reading.currency}
         if len(currencies) > 1:
             raise UserError(f"column {self.name!r} mixes the currencies {sorted(currencies)}: convert them to one")
-        if setting or self.marks:
-            mark = setting or (next(iter(self.marks)) if len(self.marks) == 1 else None)
-        else:
-            mark = elsewhere or ("." if currencies & {"$", "£"} else None)
+        implied = elsewhere or ("." if currencies & {"$", "£"} else None)
+        mark = origin.decimal or (only(self.marks) if self.marks else implied)
 
         def value(cell: str, reading: _Reading | None) -> Any:
             if reading is None:
@@ -115,7 +128,7 @@ class Numbers:
                 raise UserError(
                     f"column {self.name!r} has {cell!r}, "
                     f"which could be {' or '.join(f'{x:g}' for x in sorted(options))}: "
-                    'set [data] decimal = "." or "," (--decimal for init)'
+                    f'set {origin.setting("decimal")} to "." or ","'
                 )
             return reading.by_mark[mark]
 

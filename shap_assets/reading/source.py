@@ -1,4 +1,4 @@
-"""One or more files as a single table, from which typed columns are drawn."""
+"""One or more files, or a query, as a single table from which typed columns are drawn."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -10,111 +10,129 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shap_assets.errors import UserError, suggestion
-from shap_assets.reading import values
-from shap_assets.reading.dates import Dates, looks_dated
-from shap_assets.reading.files import Sheet, read_sheet, source_files
+from shap_assets.errors import UserError
+from shap_assets.reading import cells, values
+from shap_assets.reading.dates import Dates, local_days, looks_dated, serials_from_1900
+from shap_assets.reading.files import read_sheet
 from shap_assets.reading.layout import fold
 from shap_assets.reading.numbers import Numbers, looks_numeric
+from shap_assets.reading.paths import source_files
+from shap_assets.reading.sheet import Sheet
+from shap_assets.reading.snapshot import Snapshot, confirm, take
 from shap_assets.reading.values import Parsed
 from shap_assets.settings.data import Origin
 
-Reading = Literal["number", "date", "flag", "label", "id"]
+# A "date" is one of cover, so near the present. A "past date", such as one of birth, may be a lifetime ago.
+Reading = Literal["number", "date", "past date", "flag", "label", "id"]
 Request = tuple[str, Reading]
 
 
 class Source:
-    def __init__(self, folder: Path, data: Origin, wanted: Sequence[str] = (), timezone: str = "UTC") -> None:
-        self.data = data
-        self.sheets = [read_sheet(path, data, wanted) for path in source_files(folder, data.path or "")]
-        self.files = [
-            str(s.path.relative_to(folder)) if s.path.is_relative_to(folder) else s.path.name for s in self.sheets
-        ]
+    def __init__(
+        self,
+        folder: Path,
+        origin: Origin,
+        wanted: Sequence[str] = (),
+        timezone: str = "UTC",
+        snapshot: Snapshot | None = None,
+    ) -> None:
+        """Read the `wanted` columns, or all. With a snapshot, read just what it saw."""
+        self.origin, self.timezone = origin, timezone
+        if origin.url_env and snapshot is None:
+            snapshot = take(folder, origin, timezone)
+        if snapshot and snapshot.rows is not None:
+            self.files = [origin.label]
+            self.sheets = [Sheet.stored(origin.label, snapshot.rows.column_names, snapshot.rows)]
+        else:
+            paths = source_files(folder, origin.path or "")
+            self.files = [str(path.relative_to(folder)) if path.is_relative_to(folder) else path.name for path in paths]
+            try:
+                self.sheets = [read_sheet(path, origin, wanted, timezone) for path in paths]
+            finally:  # a half-written file also explains any error in reading it
+                if snapshot:
+                    confirm(folder, origin, snapshot)
         self.rows = np.concatenate([sheet.rows for sheet in self.sheets])
         self.not_policy = np.concatenate([sheet.not_policy for sheet in self.sheets])
         self.file_of = np.repeat(np.arange(len(self.sheets), dtype=np.int32), [len(s.rows) for s in self.sheets])
-        if not any(sheet.header for sheet in self.sheets) or (self.not_policy.all() and not self._lacks(wanted)):
-            raise UserError(f"{data.path} has no policies in it")
-
-    def _lacks(self, wanted: Sequence[str]) -> bool:
-        return bool(wanted) and not any(map(self.has, wanted))
+        self._folded = {fold(column) for sheet in self.sheets for column in sheet.header}
+        has_header = not wanted or any(map(self.has, wanted))  # if not, `require` has the better message
+        if not self._folded or (self.not_policy.all() and has_header):
+            raise UserError(f"{origin.label} has no {origin.records} in it")
 
     def has(self, name: str) -> bool:
-        return any(fold(name) == fold(column) for sheet in self.sheets for column in sheet.header)
+        return fold(name) in self._folded
 
     def require(self, name: str, setting: str) -> None:
         for sheet in self.sheets:
-            _place(sheet, name, f", which {setting} names")
+            sheet.place(name, f", which {setting} names")
 
     def raw(self, name: str) -> Any:
         """The column's cells, with nulls in the rows that are not policies."""
-        parts = [sheet.table.column(_place(sheet, name)) for sheet in self.sheets]
-        if pa.types.is_nested(parts[0].type):
-            raise UserError(f"column {name!r} holds lists or structures: give each part a column")
-        if len({part.type for part in parts}) > 1 or pa.types.is_dictionary(parts[0].type):
-            parts = (
-                [part.cast(pa.float64(), safe=False) for part in parts]
-                if all(map(values.is_number, parts))
-                else list(map(values.strings, parts))
-            )
-        column = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+        return cells.shown(self._column(name))
+
+    def _column(self, name: str, dated: bool = False) -> Any:
+        parts = []
+        for sheet in self.sheets:
+            part = cells.plain(sheet.table.column(sheet.place(name)), self.timezone)
+            if pa.types.is_nested(part.type) and part.type != cells.MIXED:
+                raise UserError(f"column {name!r} holds lists or structures: give each part a column")
+            parts.append(serials_from_1900(cells.shown(part)) if dated and sheet.from_1904 else part)
+        column = cells.concatenated(parts)
         return pc.if_else(self.not_policy, None, column) if self.not_policy.any() else column
 
     def guess(self, name: str, share: float = 1.0, rows: int = 2000) -> Reading:
         """Say what a column holds, from some rows spread through it. `share` of them must fit."""
+        stored = [sheet.table.column(sheet.place(name)) for sheet in self.sheets]
+        if all(map(values.is_number, stored)):
+            return "number"
         column = self.raw(name)
         if pa.types.is_boolean(column.type):
             return "flag"
         if values.is_number(column):
             return "number"
         filled = column.drop_null()
-        cells, places = values.distinct(filled.take(np.arange(0, len(filled), len(filled) // rows + 1)))
-        counts = np.bincount(places.drop_null(), minlength=len(cells))
-        counts[[cell.casefold() in values.BLANKS for cell in cells]] = 0
-        if counts.sum() and not any(re.fullmatch(r"0\d+", cell) for cell in cells):
-            if counts[list(map(looks_dated, cells))].sum() >= share * counts.sum():
+        found, places = values.distinct(filled.take(np.arange(0, len(filled), len(filled) // rows + 1)))
+        counts = np.bincount(places.drop_null(), minlength=len(found))
+        counts[[cell.casefold() in values.BLANKS for cell in found]] = 0
+        if counts.sum() and not any(re.fullmatch(r"0\d+", cell) for cell in found):
+            if counts[list(map(looks_dated, found))].sum() >= share * counts.sum():
                 return "date"
-            if counts[list(map(looks_numeric, cells))].sum() >= share * counts.sum():
+            if counts[list(map(looks_numeric, found))].sum() >= share * counts.sum():
                 return "number"
         return "label"
 
     def read(self, requests: Collection[Request], spellings: Collection[str] = ()) -> dict[Request, Parsed]:
         """Parse columns together, so that one that is ambiguous alone can follow the others."""
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            parsers: dict[str, Any] = {"number": Numbers, "date": Dates}
-            staged = [request for request in requests if request[1] in parsers]
-            ready = dict(zip(staged, pool.map(lambda r: parsers[r[1]](r[0], self.raw(r[0])), staged), strict=True))
-
-            def agreed(reading: Reading, otherwise: set[Any]) -> str | None:
-                marks = {m for (_, kind), column in ready.items() if kind == reading for m in column.marks} or otherwise
-                return marks.pop() if len(marks) == 1 else None
-
-            decimal, order = agreed("number", {sheet.decimal for sheet in self.sheets}), agreed("date", set())
+            of_numbers = [request for request in requests if request[1] == "number"]
+            of_dates = [request for request in requests if request[1] in ("date", "past date")]
+            numbers = dict(zip(of_numbers, pool.map(self._numbers, of_numbers), strict=True))
+            dates = dict(zip(of_dates, pool.map(self._dates, of_dates), strict=True))
+            proven = {mark for column in numbers.values() for mark in column.marks}
+            decimal = values.only(proven or {sheet.decimal for sheet in self.sheets})
+            order = values.only({mark for column in dates.values() for mark in column.marks})
 
             def parse(request: Request) -> Parsed:
                 name, reading = request
-                match reading:
-                    case "number":
-                        return ready[request].parse(self.data.decimal, decimal)
-                    case "date":
-                        return ready[request].parse(self.data.date_order, order)
-                    case "flag":
-                        return values.flags(self.raw(name))
-                    case "id":
-                        return values.identifiers(self.raw(name), self.data.decimal or decimal)
-                return values.labels(self.raw(name), spellings, self.data.decimal or decimal)
+                if request in numbers:
+                    return numbers[request].parse(self.origin, decimal)
+                if request in dates:
+                    return dates[request].parse(self.origin, order)
+                column = self._column(name)
+                mark = "." if column.type == cells.MIXED else self.origin.decimal or decimal
+                if reading == "flag":
+                    return values.flags(cells.shown(column))
+                if reading == "id":
+                    return values.identifiers(cells.shown(column), mark)
+                return values.labels(cells.shown(column), spellings, mark)
 
             return dict(zip(requests, pool.map(parse, requests), strict=True))
 
+    def _numbers(self, request: Request) -> Numbers:
+        column = self._column(request[0])
+        return Numbers(request[0], cells.shown(column), cells.stored_numbers(column))
 
-def _place(sheet: Sheet, name: str, named_by: str = "") -> int:
-    """Find a column by its exact name, else however it is spaced or capitalised."""
-    names = sheet.table.column_names
-    found = [at for at, column in enumerate(names) if column == name]
-    found = found or [at for at, column in enumerate(names) if fold(column) == fold(name)]
-    if len(found) > 1:
-        raise UserError(f"{sheet.path.name} has {len(found)} columns that read as {name!r}: rename all but one")
-    if not found:
-        hint = suggestion(name, sheet.header) or f"; its columns are {', '.join(sheet.header[:30])}"
-        raise UserError(f"{sheet.path.name} has no column {name!r}{named_by}{hint}")
-    return found[0]
+    def _dates(self, request: Request) -> Dates:
+        name, reading = request
+        column = local_days(cells.shown(self._column(name, dated=True)), self.timezone)
+        return Dates(name, column, past=reading == "past date")

@@ -26,13 +26,18 @@ class Parsed(NamedTuple):
     expected: str = ""  # what an unreadable cell should have been
 
 
+def only(marks: Collection[str | None]) -> str | None:
+    """The mark on which all the evidence agrees, if there is one."""
+    return next(iter(marks)) if len(marks) == 1 else None
+
+
 def is_number(column: Any) -> bool:
-    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
+    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
 
 
 def strings(column: Any) -> Any:
     """Cast to text. A whole number has no decimals and no exponent."""
-    if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
+    if pa.types.is_floating(column.type):
         numbers = pc.cast(column, pa.float64())
         whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**62))
         text = pc.if_else(whole, numbers, 0.0).cast(pa.int64(), safe=False).cast(pa.string())

@@ -14,6 +14,7 @@ class Origin(Section):
     """A file or a query, and how to read it."""
 
     section: ClassVar[str] = "data"  # where a message sends the user
+    records: ClassVar[str] = "policies"  # what a message calls its rows
 
     path: str | None = None
     table: str | None = None
@@ -28,6 +29,11 @@ class Origin(Section):
     def label(self) -> str:
         """What a message calls it."""
         return self.path or f"[{self.section}] query"
+
+    def setting(self, key: str) -> str:
+        """Name one of its settings, for a message that `init` may also show."""
+        flag = f" (--{key.replace('_', '-')} for init)" if self.section == "data" else ""
+        return f"[{self.section}] {key}{flag}"
 
     def problems(self, section: str) -> Iterator[str]:
         # A URL may hold a password, so no message repeats what could be one.
@@ -62,6 +68,7 @@ class Data(Origin):
 
 class Claims(Origin):
     section: ClassVar[str] = "claims"
+    records: ClassVar[str] = "claims"
 
     on: Names = Field(min_length=1)
     amount: str

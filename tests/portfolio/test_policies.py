@@ -64,3 +64,9 @@ def test_a_feature_that_is_wholly_missing_is_refused(cleaned):
 def test_a_period_is_a_year_in_full(cleaned):
     with pytest.raises(UserError, match=r"year is not a year of four digits.*row 2: '8'"):
         cleaned(BOOK[:3].assign(year=[8, 11, 97]), target=PREMIUM, data={"period": "year"})
+
+
+def test_long_references_are_kept_exactly(cleaned):
+    book = BOOK[:2].assign(short=[2**60 + 1, 3], long=[str(10**25 + 1), "3"])
+    rows = cleaned(book, target=PREMIUM, data={"keep": ["short", "long"]}).rows
+    assert rows.select(["short", "long"]).to_pydict() == {"short": [2**60 + 1, 3], "long": list(book.long)}
