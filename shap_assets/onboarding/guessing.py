@@ -1,238 +1,171 @@
-"""Guess a project from a policy file's column names and values."""
+"""Guess a project from a source's values, with its column names as hints."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from shap_assets.errors import UserError
-from shap_assets.reading.dates import fractional_years
-from shap_assets.reading.layout import fold
-from shap_assets.reading.source import Reading, Source
-from shap_assets.settings.target import TARGET_KEYS
+from shap_assets.onboarding import names
+from shap_assets.onboarding.identity import choose_identity, is_id, numbers_within
+from shap_assets.onboarding.leaks import Outcome, find_leaks
+from shap_assets.onboarding.listing import Listing, join_listing
+from shap_assets.onboarding.personal import find_protected, why_personal
+from shap_assets.onboarding.survey import FEW_LEVELS, Survey, is_count
+from shap_assets.onboarding.target import Choice, choose_target
+from shap_assets.onboarding.timing import Timing, find_timing, why_not_time
+from shap_assets.reading.source import Source
+from shap_assets.settings.features import MAX_FEATURES
 
-# Patterns for whole folded names. Where there are several, the first that matches any column wins.
-_ROLES = {
-    "premium": [
-        r"(gross|total|annual|written|policy)*(premium|prem|gwp|praemie|prämie|prime|premie)(amount|amt|usd|eur|gbp)?",
-        r".*premium.*",
-    ],
-    "limit": [
-        r"(coverage|policy|total)?limit(amount|usd|eur|gbp)?",
-        r"tiv|totalinsuredvalue|insuredvalue|(total)?suminsured|tsi",
-        r"(?!sub).*limit|.*cov|coverage(amount)?",
-    ],
-    "claims": [r"(n|nb|no|num|number|count)(of)?claims?|claims?(n|nb|num|count|cnt)", r"claims|freq|frequency"],
-    "exposure": [r"(earned)?(exposure|expo|exp)(years?)?|(policy|car|earned)years"],
-    "amount": [r"(total)?(claims?|loss|losses|incurred)(amount|amt|cost|paid)|incurred|losses|loss", r"amount|.+claim"],
-    "period": [r"(policy|uw|underwriting|accident|calendar|effective)?(year|yr)|uwy|yoa|yearofaccount|period"],
-    "months": [r"(policy)?term(in)?(months?|mths)?|(duration)?months"],
-    "start": [r"(policy)?(inception|effective|eff|start)(date|dt)?|from"],
-    "end": [r"(policy)?(expiry|expiration|exp|end)(date|dt)?|to"],
-}
-_ID = re.compile(
-    r"id|idpol|(policy|pol|contract|risk|cert|certificate|account|quote|row)"
-    r"(id|no|nr|num|number|ref|reference)?|ref|reference|umr"
-)
-_PERSONAL = re.compile(
-    r"(insured|client|customer|policyholder|holder|first|last|full|sur|contact|property|building)?name"
-    r"|(named)?insured|.*(address|street|email|phone).*|ssn|dob|(dateof)?birth(date)?"
-)
-_CODE = re.compile(r".*(zip|postcode|postal|code|type|class|category|territory|zone|region|district|sic|naics)")
-_PRICE = re.compile(r".*(premium|commission|brokerage|tax|rateonline|price).*|gwp|rol|rate|.+rate|fees?")
-_LOSS = re.compile(r".*(claim|loss|incurred|paid|reserve|severity).*|freq|frequency")
-_EARLIER = re.compile(r".*(prior|previous|past|history|noclaim|claimsfree|claimfree|discount|credit).*")
-_PEERS = re.compile(
-    r".*(state|region|territory|province|country|type|class|segment|line|coverage|occupancy|construction).*"
-)
+MAX_CATEGORIES = 50_000
+MIN_GROUP = 30
 
 
 @dataclass
 class Guess:
-    target: dict[str, str]
-    data: dict[str, Any] = field(default_factory=dict)
+    target: dict[str, Any]
+    data: dict[str, Any]
+    claims: dict[str, Any]
+    notes: list[str]
     features: dict[str, list[str]] = field(default_factory=lambda: {"numeric": [], "categorical": [], "boolean": []})
     by: list[str] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # with the reason
 
 
-class _Book:
-    """The file's policies as a DataFrame, with dates as fractional years."""
+def guess_project(source: Source, claims: Source | None, options: dict[str, Any]) -> Guess:
+    survey = Survey(source, options)
+    timing = find_timing(survey)
+    choice = choose_target(survey, timing, listed=claims is not None)
+    listing = join_listing(survey, claims, timing) if claims else None
+    outcome = _outcome(survey, choice, timing, listing)
+    # The limit and the period are features too.
+    innocent = [name for name in (choice.columns.get("limit"), timing.period) if name]
+    columns = [name for name in survey.readings if name in innocent or name not in choice.columns.values()]
 
-    def __init__(self, source: Source, options: dict[str, Any]) -> None:
-        self.options = options
-        header = source.sheets[0].header
-        self.repeated = {
-            name for name in header if name and [other.lower() for other in header].count(name.lower()) > 1
-        }
-        names = [name for name in header if name and name not in self.repeated]
-        self.readings: dict[str, Reading] = {name: source.guess(name, share=0.9) for name in names}
-        parsed = source.read(list(self.readings.items()))
-        frame = {
-            n: fractional_years(parsed[n, r].values) if r == "date" else parsed[n, r].values
-            for n, r in self.readings.items()
-        }
-        self.frame = pd.DataFrame({name: column.to_pandas() for name, column in frame.items()})[~source.not_policy]
-        self.flags = {
-            name
-            for name in names
-            if self.frame[name].nunique() == 2 and source.read([(name, "flag")])[name, "flag"].unreadable is None
-        }
+    left_out = dict(survey.unusable)
 
-    def given(self, key: str) -> list[str]:
-        """The columns that a flag names."""
-        value, spelling = self.options.get(key, []), {fold(name): name for name in self.readings}
-        for name in (names := [value] if isinstance(value, str) else value):
-            if fold(name) not in spelling:
-                raise UserError(f"--{key} names {name!r}, but the columns are {', '.join(self.readings)}")
-        return [name if name in self.readings else spelling[fold(name)] for name in names]
+    def leave_out(reasons: dict[str, str | None]) -> list[str]:
+        """Keep each column's first reason, and return the columns that are still in doubt."""
+        left_out.update({name: why for name, why in reasons.items() if why and name not in left_out})
+        return [name for name in columns if name not in left_out and name not in innocent]
 
-    def candidates(self, role: str, reading: Reading = "number") -> list[str]:
-        fitting = [name for name, found in self.readings.items() if found == reading]
-        matches = ([name for name in fitting if re.fullmatch(pattern, fold(name))] for pattern in _ROLES[role])
-        return self.given(role) or next(filter(None, matches), [])
+    leave_out({name: _why_unfit(survey, name) for name in columns})
+    doubtful = leave_out({name: why_not_time(survey, name, timing, outcome.exposure) for name in columns})
+    doubtful = leave_out({name: why_personal(survey, name, timing) for name in doubtful})
+    measure = outcome.money if outcome.money is not None else outcome.claims
+    ids = [name for name in doubtful if is_id(survey, name, timing.period, measure)]
+    parts = [name for name in doubtful if name not in ids and numbers_within(survey, name, ids)]
+    identity = choose_identity(survey, ids, parts, timing.period)
+    joined = [name for name in (listing.settings["on"] if listing else []) if name in doubtful]
+    keys = [*ids, *parts, *joined, *(name for name in identity["id"] if name in doubtful)]
+    doubtful = leave_out(dict.fromkeys(keys, "it is an id"))
 
+    # Columns that their names will rule out still take part, since one may be a term in a sum.
+    leaks = find_leaks(survey, outcome, doubtful + innocent, innocent)
+    doubtful = leave_out({name: _why_by_name(survey, name) or leaks.get(name) for name in doubtful})
+    for name, trait in find_protected(survey).items():
+        if name in doubtful:
+            cure = f"If yours allows it, add it to [features] {_kind(survey, name, timing)}"
+            left_out[name] = f"it gives {trait}, which the law often bars from a price. {cure}"
+    units = min([len(survey.frame), *(survey.levels[name] for name in identity["split_by"])])
+    leave_out({name: _why_too_varied(survey, name, timing, units) for name in doubtful})
+    kept = [name for name in columns if name not in left_out]
+    leave_out(dict.fromkeys(kept[MAX_FEATURES:], f"a project takes at most {MAX_FEATURES} features"))
+    if not kept:
+        reasons = "".join(f"\n  {name}: {why}" for name, why in left_out.items())
+        raise UserError(f"no column is left to be a feature{reasons}")
 
-def guess_project(source: Source, options: dict[str, Any]) -> Guess:
-    book = _Book(source, options)
-    start, end = book.candidates("start", "date")[:1], book.candidates("end", "date")[:1]
-    months = [name for name in book.candidates("months") if 6 <= book.frame[name].median() <= 36][:1]
-    term = book.given("term") or months or (start + end if start and end else [])
-    guess = Guess(_target(book, bool(term)))
-    period = next(iter(book.candidates("period") or start), None)
-    guess.data = _identity(book, period) | {"period": period}
-    if guess.target["kind"] == "rate_on_line" or (
-        guess.target["kind"] != "severity" and "exposure" not in guess.target
-    ):
-        guess.data["term"] = term
-
-    for name in book.readings:
-        if name in [column for key, column in guess.target.items() if key not in ("kind", "limit")]:
-            continue
-        if why := _why_not(book, guess, name, term):
-            guess.left_out[name] = why
-        else:
-            guess.features[_kind(book, name, period)].append(name)
-    guess.left_out |= dict.fromkeys(sorted(book.repeated), "several columns have this name")
-    if not any(guess.features.values()):
-        raise UserError(f"no column is left to be a feature: {guess.left_out}")
-
-    def groupable(name: str) -> bool:
-        sizes = book.frame[name].value_counts()
-        return 2 <= len(sizes) <= 60 and sizes[sizes >= 30].sum() >= 0.8 * len(book.frame)
-
-    options_by = sorted(filter(groupable, guess.features["categorical"]), key=lambda n: not _PEERS.fullmatch(fold(n)))
-    guess.by = options_by[:2]
+    guess = Guess(choice.settings, identity, listing.settings if listing else {}, choice.notes)
+    guess.data |= {"period": timing.period, "term": _term(choice, timing, guess.claims), "where": choice.where}
+    guess.left_out = {name: left_out[name] for name in [*columns, *survey.unusable] if name in left_out}
+    for name in kept[:MAX_FEATURES]:
+        guess.features[_kind(survey, name, timing)].append(name)
+    guess.by = _peer_groups(survey, guess.features["categorical"])
+    if listing and listing.matched < 0.995:
+        guess.notes.append(f"{1 - listing.matched:.1%} of the claims find no policy")
     return guess
 
 
-def _target(book: _Book, has_term: bool) -> dict[str, str]:
-    found = {role: book.candidates(role) for role in ("premium", "limit", "claims", "exposure", "amount")}
-    flagged = {role for role in found if role in book.options}
-    kinds = [kind for kind, keys in TARGET_KEYS.items() if flagged <= set(keys)] or list(TARGET_KEYS)
-
-    def lacking(kind: str) -> list[str]:
-        return [key for key in TARGET_KEYS[kind] if not found[key] and not (key == "exposure" and has_term)]
-
-    kind = book.options.get("kind") or min(kinds, key=lambda kind: len(lacking(kind)))
-    if missing := lacking(kind):
-        flags = " ".join(f"--{key} COLUMN" for key in missing)
-        other = "" if "kind" in book.options else ", or another --kind"
-        raise UserError(
-            f"cannot tell the target: for {kind} pass {flags}{other}. The columns are {', '.join(book.readings)}"
-        )
-    for key in TARGET_KEYS[kind]:
-        if len(found[key]) > 1:
-            raise UserError(f"the {key} could be any of {found[key]}: pass --{key} COLUMN")
-    return {"kind": kind, **{key: found[key][0] for key in TARGET_KEYS[kind] if found[key]}}
+def _term(choice: Choice, timing: Timing, claims: dict[str, Any]) -> list[str]:
+    needed = "date" in claims or (choice.kind != "severity" and "exposure" not in choice.settings)
+    return timing.term if needed else []
 
 
-def _identity(book: _Book, period: str | None) -> dict[str, Any]:
-    def nearly_unique(names: list[str]) -> bool:
-        return book.frame.duplicated(names).mean() <= 0.02
+def _outcome(survey: Survey, choice: Choice, timing: Timing, listing: Listing | None) -> Outcome:
+    def column(role: str) -> pd.Series | None:
+        """The target's column, else one that is plainly named for the role."""
+        named = [choice.columns[role]] if role in choice.columns else survey.named(role)
+        for name in named:
+            if role in choice.columns or not names.EARLIER(name):
+                return survey.frame[name]
+        return None
 
-    if given := book.given("id"):
-        return {"id": given, "split_by": [name for name in given if name != period] if period in given else []}
-    named = [n for n in book.readings if _ID.fullmatch(fold(n)) and book.frame[n].nunique() > len(book.frame) / 30]
-    for name in named:
-        # A policy that recurs in other periods is no duplicate, however rarely it does so.
-        if period and book.frame.duplicated([name]).sum() > book.frame.duplicated([name, period]).sum():
-            if nearly_unique([name, period]):
-                return {"id": [name, period], "split_by": [name]}
-        elif nearly_unique([name]):
-            return {"id": [name]}
-    return {"split_by": named[:1]}
+    def first(*columns: pd.Series | None) -> pd.Series | None:
+        return next((column for column in columns if column is not None), None)
+
+    exposure = first(column("exposure"), timing.years)
+    if "exposure_unit" in choice.settings and exposure is not None:
+        exposure = exposure / exposure.quantile(0.99)
+    if listing:
+        return Outcome("the claims", listing.amount, [listing.claims], listing.claims, exposure)
+    claims = first(column("claims"), column("amount"))
+    role = next(role for role in ("premium", "amount", "claims") if role in choice.columns)
+    per = [column("limit") if role == "premium" else column("claims"), exposure]
+    money = None if role == "claims" else column(role)
+    return Outcome(choice.columns[role], money, [part for part in per if part is not None], claims, exposure)
 
 
-def _why_not(book: _Book, guess: Guess, name: str, term: list[str]) -> str | None:
-    column, folded, reading = book.frame[name], fold(name), book.readings[name]
-    levels, filled = column.nunique(), column.count()
-    is_limit, is_period = name == guess.target.get("limit"), name == guess.data["period"]
+def _why_unfit(survey: Survey, name: str) -> str | None:
     if name.lower() == "peer_group" or name.startswith("__"):
         return "the published tables use this name"
-    if levels < 2:
-        return "it is the same in every row" if filled else "it is empty"
-    if is_limit or is_period:
-        return None
-    if (
-        name in guess.data.get("id", []) + guess.data.get("split_by", [])
-        or name.lower() == "policy_id"
-        or _is_id(name, column)
-    ):
-        return "it is an id"
-    if name in term:
-        return "it gives the term"
-    if _PERSONAL.fullmatch(folded) and (levels > 20 or (reading == "label" and levels > filled / 2)):
-        return "it is a name, address or other personal detail"
-    if why := _gives_away(book, guess.target, name):
-        return why
-    if reading == "label" and (levels > filled / 2 or column.dropna().str.len().mean() > 40):
-        return "it is free text, or different in most rows"
-    if _kind(book, name, None) == "categorical" and levels > max(60, min(300, filled / 50)):
-        return f"its {levels:,} categories are too many to rate on: group them first"
+    if survey.levels[name] < 2:
+        return "it is the same in every row" if survey.levels[name] else "it is empty"
     return None
 
 
-def _is_id(name: str, column: pd.Series) -> bool:
-    spelt_so = _ID.fullmatch(fold(name)) or re.search(r"(?i:[\W_](id|ref|no|number|key))$|[a-z]I[dD]$", name)
-    counter = column.dtype.kind == "f" and len(column) > 20 and bool((column.diff().iloc[1:] == 1).all())
-    return counter or bool(spelt_so and column.nunique() > column.count() / 10)
-
-
-def _gives_away(book: _Book, target: dict[str, str], name: str) -> str | None:
-    folded, column = fold(name), book.frame[name]
-    if not _EARLIER.fullmatch(folded):
-        if _LOSS.fullmatch(folded):
-            return "it describes the period's claims, which are not known when a policy is priced"
-        if _PRICE.fullmatch(folded) and book.readings[name] == "number" and name not in book.flags:
-            return "it follows from the price, so it gives the target away"
-    top, bottom = (target.get(key) for key in TARGET_KEYS[target["kind"]])
-    outcome = book.frame[top]
-    if outcome.dtype.kind != "f":
-        return None
-    # A column that is filled in, or not zero, exactly when there is a claim.
-    present = column.notna() & (column != 0)
-    if 0 < (outcome > 0).mean() < 0.95 and (present == (outcome > 0))[(outcome > 0) | present].mean() > 0.98:
-        return f"it is set only when {top} is, so it gives the target away"
-    if column.dtype.kind == "f" and bottom and book.frame[bottom].dtype.kind == "f":
-        with np.errstate(all="ignore"):
-            for label, other in ((top, outcome), (f"{top} / {bottom}", outcome / book.frame[bottom])):
-                ratio = np.log(column / other).replace([np.inf, -np.inf], np.nan).dropna()
-                spread = np.log(other[ratio.index].abs()).std()
-                varies = len(ratio) > 10 and np.log(column[ratio.index].abs()).std() > spread / 2
-                if varies and (ratio - ratio.median()).abs().quantile(0.75) < 0.05 * spread:
-                    return f"it moves in step with {label}, so it gives the target away"
+def _why_by_name(survey: Survey, name: str) -> str | None:
+    """What the values cannot show: a rival's price, the year's claims for another peril, or a later event."""
+    column, varied = survey.frame[name], survey.levels[name] > min(20, len(survey.frame) / 3)
+    if names.LOSS(name) and not names.EARLIER(name):
+        return "it describes the period's claims, which are not known when a policy is priced"
+    if names.PRICE(name) and survey.readings[name] == "number" and varied and not is_count(column):
+        return "it is a price or follows from one, so it gives the target away"
+    if names.AFTERWARDS(name) and not names.EARLIER(name):
+        return "it is known only after the policy is priced"
     return None
 
 
-def _kind(book: _Book, name: str, period: str | None) -> str:
-    if name == period or book.readings[name] == "date":
+def _why_too_varied(survey: Survey, name: str, timing: Timing, units: int) -> str | None:
+    """`units` is the number of policyholders in the sample."""
+    column, levels = survey.frame[name], survey.levels[name]
+    if _kind(survey, name, timing) != "categorical":
+        return "too many of its cells cannot be read: mend them" if name in survey.unreadable else None
+    if survey.readings[name] == "label" and column.dropna().str.len().mean() > 40 and levels > FEW_LEVELS:
+        return "it is free text"
+    if levels <= min(FEW_LEVELS, units / 2):
+        return None
+    codes = survey.codes(name)
+    levels, filled = codes.max() + 1, (codes >= 0).mean() * survey.n_rows
+    if levels > filled / 2 or 0.8 * units < survey.levels[name] <= units:
+        return "it is free text, or different for most policies"
+    if levels > MAX_CATEGORIES:
+        return f"it has {levels:,} categories and the limit is {MAX_CATEGORIES:,}: group them first"
+    return None
+
+
+def _kind(survey: Survey, name: str, timing: Timing) -> str:
+    if name == timing.period or name in survey.dates:
         return "numeric"
-    if name in book.flags:
+    if name in survey.flags:
         return "boolean"
-    coded = (
-        _CODE.fullmatch(fold(name)) and book.readings[name] == "number" and (book.frame[name].dropna() % 1 == 0).all()
-    )
-    return "numeric" if book.readings[name] == "number" and not coded else "categorical"
+    coded = survey.is_whole(name) and (names.CODE(name) or names.ID(name)) and not survey.holds_years(name)
+    mixed = name in survey.unreadable and survey.levels[name] <= FEW_LEVELS  # such as 1, 2, 3 and "4+"
+    return "numeric" if survey.readings[name] == "number" and not coded and not mixed else "categorical"
+
+
+def _peer_groups(survey: Survey, categorical: list[str]) -> list[str]:
+    def groupable(name: str) -> bool:
+        shares = survey.frame[name].value_counts() / len(survey.frame)
+        return len(shares) <= FEW_LEVELS and shares[shares * survey.n_rows >= MIN_GROUP].sum() >= 0.8
+
+    return sorted(filter(groupable, categorical), key=lambda name: not names.PEERS(name))[:2]

@@ -1,20 +1,21 @@
 import re
-import shutil
+import resource
+import sqlite3
+from contextlib import closing
+from decimal import Decimal
 
+import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 from support import SHARED, needs_shared
 
 from shap_assets.cli import main
+from shap_assets.onboarding import survey
 from shap_assets.onboarding.demo import generate
-from shap_assets.pipeline.build import Build
+from shap_assets.onboarding.draft import write_draft
+from shap_assets.portfolio.cleaning import clean
 from shap_assets.settings.loading import load_project
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
 
 
 def test_a_bordereau_gives_results_in_two_commands(capsys):
@@ -51,28 +52,138 @@ def test_a_bordereau_gives_results_in_two_commands(capsys):
 
 
 def test_init_says_which_flag_to_pass(capsys, folder):
-    generate(200)[["state", "units", "premium", "coverage_limit"]].rename(columns={"coverage_limit": "Deckung"}).to_csv(
-        "a.csv"
-    )
-    assert main(["init", "a.csv"]) == 1
+    book = generate(200)[["state", "units", "premium", "coverage_limit"]]
+    book.rename(columns={"coverage_limit": "Deckung"}).to_csv("a.csv")
+    assert main(["init", "a.csv", "--kind", "rate_on_line"]) == 1
     assert "--limit COLUMN" in capsys.readouterr().err and not (folder / "shap_assets.toml").exists()
     assert main(["init", "a.csv", "--limit", "deckung"]) == 0
     assert load_project().target.limit == "Deckung"
+    assert main(["init", "a.csv", "-p", "other.toml"]) == 0
+    assert load_project("other.toml").target.kind == "premium" and "--limit COLUMN" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", ["rate_on_line", "premium", "frequency", "severity", "pure_premium", "risk_premium"])
+def test_every_kind_keeps_the_demos_factors(draft, kind):
+    book = generate(3000)
+    project = draft(book, kind=kind)
+    assert set(project.features.kinds) == set(book) - {"policy_no", "premium", "exposure", "claims", "claim_amount"}
+    assert len(clean(project.column_plan).rows) > 300
+
+
+def test_a_large_file_is_judged_on_a_sample_but_its_ids_on_every_row(draft, priced, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", 400)
+    book = pd.concat([priced.assign(year=2023), priced[:3].assign(year=2024), priced.assign(year=2025)[3:]])
+    project = draft(book.assign(vero=book.premium / 4))
+    assert (project.data.id, project.data.split_by) == (["policy_no", "year"], ["policy_no"])
+    assert set(project.features.kinds) == {"ika", "alue", "kaytto", "year"}
+
+
+def test_a_failed_write_leaves_no_file(priced, folder):
+    priced.to_csv("a.csv")
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limit[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            write_draft("a.csv", None, {})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+    assert not (folder / "shap_assets.toml").exists()
+
+
+def test_any_column_name_stays_text_in_the_draft(priced):
+    odd = 'a"\n[model]\x7f'
+    priced.assign(**{odd: 1, f"{odd}2": priced.premium / 3, "lists": [[1]] * len(priced)}).to_parquet("a.parquet")
+    assert main(["init", "a.parquet"]) == 0
+    assert set(load_project().features.kinds) == {"ika", "alue", "kaytto"}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["postgresql://me:hunter2@localhost/book"],
+        ["host=localhost password=hunter2"],
+        ["me:hunter2@localhost/book"],
+        ["--url-env", "postgresql://me:hunter2@localhost/book", "--table", "policies"],
+        ["a.csv", "--claims-file", "mysql://me:hunter2@localhost/book"],
+    ],
+)
+def test_a_url_is_neither_written_nor_printed(capsys, folder, words):
+    assert main(["init", *words]) == 1
+    said = "".join(capsys.readouterr())
+    assert "--url-env" in said and "hunter2" not in said and not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["a.sqlite"],
+        ["--url-env", "BOOK", "--table", "policies"],
+        ["--url-env", "BOOK", "--query", "SELECT * FROM policies"],
+    ],
+)
+def test_a_database_is_drafted_as_a_file_is(priced, folder, monkeypatch, words):
+    with closing(sqlite3.connect("a.sqlite")) as db:
+        priced.to_sql("policies", db, index=False)
+    monkeypatch.setenv("BOOK", f"sqlite:///{folder / 'a.sqlite'}")
+    assert main(["init", *words]) == 0
+    project = load_project()
+    assert set(project.features.kinds) == {"ika", "alue", "kaytto"} and "sqlite:" not in project.text
+    assert len(clean(project.column_plan).rows) == len(priced)
+
+
+def test_typed_columns_in_several_files_are_judged_as_text_is(priced, rng, monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", 900)
+    book = priced.assign(
+        a=pd.Timestamp("2023-01-01", tz="UTC") + pd.to_timedelta(rng.integers(0, 10**8, len(priced)), "s"),
+        b=(pd.Timestamp("1950-01-01") + pd.to_timedelta(rng.integers(0, 18_000, len(priced)), "D")).date,
+        c=[Decimal(f"{premium / 7:.2f}") for premium in priced.premium],
+        d=[Decimal(10**19 + int(number)) for number in rng.integers(0, 400, len(priced))],
+        e=pd.Categorical(rng.choice(["F", "M"], len(priced))),
+        f=rng.choice([True, False, None], len(priced)),
+    )
+    book[:700].to_parquet("a.parquet"), book[700:].to_parquet("b.parquet")
+    assert main(["init", "*.parquet"]) == 0
+    project = load_project()
+    assert set(project.features.kinds) == {"ika", "alue", "kaytto", "f"} and project.data.split_by == ["d"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [2, 3, 12, 40])
+@pytest.mark.parametrize("kind", ["rate_on_line", "frequency", "risk_premium"])
+def test_a_tiny_file_gets_a_draft_or_a_message(capsys, rows, kind):
+    book = generate(rows).assign(empty=None, start=pd.date_range("2024-01-13", periods=rows, freq="40D"))
+    book.to_csv("a.csv", index=False)
+    assert main(["init", "a.csv", "--kind", kind]) == 0 or "cannot tell" in capsys.readouterr().err
+
+
+def test_the_results_are_not_named_as_a_duckdb_source_is(priced):
+    with duckdb.connect("motor.duckdb") as db:
+        db.from_df(priced).create("policies")
+    assert main(["init", "motor.duckdb"]) == 0
+    assert load_project().database_path.name != "motor.duckdb"
 
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("file", "kind", "ids", "left_out"),
+    ("example", "flags", "left_out"),
     [
-        ("WiscPropFund.csv", "rate_on_line", ["PolicyNum", "Year"], {"PolicyNum", "Freq", "BCClaim"}),
-        ("beMTPL97.parquet", "frequency", ["id"], {"id", "claim", "amount", "average", "postcode"}),
-        ("freMTPL2freq.parquet", "frequency", ["IDpol"], {"IDpol"}),
+        ("wisconsin", "", "PolicyNum Freq BCClaim"),
+        ("belgium", "", "id claim amount average sex"),
+        ("france", "", "IDpol"),
+        ("direct", "--premium prem_final", "lapse polholder_gender prem_last prem_market prem_pure"),
+        ("mines", "--claims NUM_INJURIES --exposure hundred_workers", "EMP_HRS_TOTAL"),
+        ("pricing_game", "", "id_client id_vehicle id_policy id_year drv_sex1 drv_sex2"),
     ],
 )
-def test_real_portfolios_need_no_flags(file, kind, ids, left_out):
-    shutil.copy(SHARED / file, file)
-    assert main(["init", file]) == 0
+def test_real_portfolios_are_drafted_as_their_project_files_are(example, flags, left_out):
+    right = load_project(SHARED / f"{example}.toml")
+    listing = ["--claims-file", str(SHARED / right.claims.path)] if right.claims else []
+    assert main(["init", str(SHARED / right.data.path), *flags.split(), *listing]) == 0
     project = load_project()
-    assert (project.target.kind, project.data.id) == (kind, ids)
-    assert set(re.findall(r'Left out "(.*?)"', project.text)) == left_out
-    assert Build(project).policies.facts["excluded"] == {}
+    assert project.target == right.target.model_copy(update={"cap": None})
+    assert (project.data.id, project.data.split_by) == (right.data.id, right.data.split_by)
+    assert set(re.findall(r'Left out "(.*?)"', project.text)) == set(left_out.split())
+    assert set(right.features.kinds) - set(project.features.kinds) <= {"sex", *right.features.expressions}
+    if right.claims:
+        assert (project.claims.on, project.claims.amount) == (right.claims.on, right.claims.amount)
+    assert len(clean(project.column_plan).excluded_policies) == 0
