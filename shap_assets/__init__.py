@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shap_assets.defs import build_definitions
+    from shap_assets.defs.definitions import build_definitions
     from shap_assets.treeshap import explain, explain_interactions
 
 __all__ = ["build_definitions", "explain", "explain_interactions"]
@@ -17,5 +17,5 @@ __all__ = ["build_definitions", "explain", "explain_interactions"]
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "defs" if name == "build_definitions" else "treeshap"
+    home = "defs.definitions" if name == "build_definitions" else "treeshap"
     return getattr(import_module(f"{__name__}.{home}"), name)

@@ -1,19 +1,19 @@
 """The command line. Each command imports what it needs, so that the quick ones stay quick."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from shap_assets.errors import UserError, plain_message
-from shap_assets.settings.loading import DEFAULT_FILE, load_project
-from shap_assets.settings.project import Project
+from shap_assets.logs import sent_to
+from shap_assets.settings.loading import load_project
+from shap_assets.settings.location import DEFAULT_FILE, Location, locate
 from shap_assets.settings.target import TARGET_KEYS
-from shap_assets.store.files import write_output
-from shap_assets.store.lock import exclusive
+from shap_assets.store.files import sealed, write_output
 from shap_assets.store.releases import Releases
 
 
@@ -21,28 +21,19 @@ def say(text: str) -> None:
     print(text, flush=True)
 
 
-def _refresh(project: Project) -> None:
-    from shap_assets.pipeline.portfolio import Portfolio
-    from shap_assets.present.delivery import deliver
-
-    with exclusive(project, say):
-        if reason := Portfolio(project).nothing_to_publish():
-            say(reason)
-            deliver(project, say)
-            return
-        from shap_assets.defs.launch import run_refresh
-
-        run_refresh(project, say)
+def _show(level: int, text: str) -> None:
+    say(f"Warning: {text}" if level >= logging.WARNING else text)
 
 
 def demo(args: argparse.Namespace) -> None:
     """Write a synthetic property portfolio and refresh it."""
+    from shap_assets import refreshing
     from shap_assets.onboarding.demo import write_demo
     from shap_assets.present.terminal import top_drivers, what_next
 
     project = load_project(file := write_demo(args.folder))
-    _refresh(project)
-    with Releases(project).open() as db:
+    refreshing.refresh(project)
+    with Releases(project.location).open() as db:
         say(f"\n{top_drivers(db)}\n\n{what_next(file)}")
 
 
@@ -56,27 +47,29 @@ def init(args: argparse.Namespace) -> None:
 
 def refresh(args: argparse.Namespace) -> None:
     """Bring every table up to date and publish them."""
-    _refresh(load_project(args.project))
+    from shap_assets import refreshing
+
+    refreshing.refresh(load_project(args.project))
 
 
 def ui(args: argparse.Namespace) -> None:
     """Serve Dagster's web UI and daemon on loopback, with the schedule running."""
-    from shap_assets.defs.launch import serve
+    from shap_assets.defs.serving import serve
 
-    serve([load_project(file) for file in args.project or [None]], args.port)
+    serve([locate(file) for file in args.project or [None]], args.port)
 
 
 def sql(args: argparse.Namespace) -> None:
     """Query the published database."""
     from shap_assets.present.terminal import run_query
 
-    with Releases(load_project(args.project)).open() as db:
+    with Releases(locate(args.project)).open(as_published=True) as db:
         run_query(db, args.query, args.csv)
 
 
 def explain(args: argparse.Namespace) -> None:
     """Say why a policy on the books, or each new risk in a file, has its price."""
-    project = load_project(args.project)
+    project = locate(args.project)
     if (args.policy_id is None) == (args.quotes is None):
         raise UserError("give either a POLICY_ID or --quotes FILE")
     if args.policy_id is not None and (args.csv or args.out):
@@ -89,7 +82,7 @@ def explain(args: argparse.Namespace) -> None:
             return
         from shap_assets.present.quotes import Quotes
 
-        quotes = Quotes(db, project, args.quotes, args.sheet)
+        quotes = Quotes(db, load_project(args.project), args.quotes, args.sheet)
         if args.out:
             _write(project, {args.out: quotes.csv().encode("utf-8-sig")})
         else:
@@ -100,23 +93,25 @@ def report(args: argparse.Namespace) -> None:
     """Write one self-contained HTML report."""
     from shap_assets.present.report import render_report
 
-    project = load_project(args.project)
+    project = locate(args.project)
     with Releases(project).open() as db:
-        _write(project, {args.out or project.report_path: render_report(db, project.state).encode()})
+        _write(project, {args.out or project.report_path: sealed(render_report(db, project.state).encode())})
 
 
 def export(args: argparse.Namespace) -> None:
     """Export factor tables for a committee, a rating engine or MLflow."""
     from shap_assets.present import exports
 
-    project = load_project(args.project)
+    project = locate(args.project)
     if args.run_id and args.format != "mlflow":
         raise UserError("--run-id goes with `export mlflow`")
     with Releases(project).open() as db:
         if args.format == "mlflow":
             from shap_assets.present.tracking import log_release
 
-            say(f"Logged to MLflow run {log_release(db, project, args.group, args.run_id, args.out)}")
+            say(
+                f"Logged to MLflow run {log_release(db, load_project(args.project), args.group, args.run_id, args.out)}"
+            )
         else:
             _write(project, exports.files(db, args.format, args.group, args.out and Path(args.out)))
 
@@ -125,28 +120,22 @@ def releases(args: argparse.Namespace) -> None:
     """List the releases."""
     from shap_assets.present.terminal import list_releases
 
-    say(list_releases(Releases(load_project(args.project))))
+    say(list_releases(Releases(locate(args.project))))
 
 
 def rollback(args: argparse.Namespace) -> None:
     """Put an earlier release back, and hold it until the inputs change."""
-    from shap_assets.pipeline.portfolio import Portfolio
-    from shap_assets.present.delivery import write_report
+    from shap_assets import refreshing
 
-    project = load_project(args.project)
-    with exclusive(project, say):
-        if args.lift:
-            say("The next refresh publishes again" if Releases(project).lift() else "No rollback is being held")
-            return
-        inputs = None
-        with suppress(UserError):  # a source that has gone is no reason to refuse
-            inputs = Portfolio(project).inputs_fingerprint
-        release_id = Releases(project).rollback(args.release_id, inputs)
-        say(f"Release {release_id} is live until the inputs change, or `shap-assets rollback --lift`")
-        write_report(project, say)
+    if args.lift:
+        say(
+            "The next refresh publishes again" if refreshing.lift(locate(args.project)) else "No rollback is being held"
+        )
+    else:
+        refreshing.rollback(locate(args.project), args.release_id)
 
 
-def _write(project: Project, contents: dict[Path, bytes]) -> None:
+def _write(project: Location, contents: dict[Path, bytes]) -> None:
     for path, content in contents.items():
         write_output(project.state, path, content)
         say(f"Wrote {path}")
@@ -177,6 +166,7 @@ def _parser() -> argparse.ArgumentParser:
         add(f"--{key}", metavar="COLUMN", nargs="+")
     for key in ("sheet", "table", "encoding"):
         add(f"--{key}", metavar="NAME")
+    add("--exposure-unit", choices=["years", "months", "weeks", "days"])
     add("--decimal", choices=[".", ","], metavar="MARK")
     add("--date-order", choices=["dmy", "mdy"])
     command(refresh)
@@ -207,7 +197,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     args = _parser().parse_args(argv)
     try:
-        args.run(args)
+        with sent_to(_show):
+            args.run(args)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # such as `| head`

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from shap_assets.defs import build_definitions
+from shap_assets.defs.definitions import build_definitions
 from shap_assets.onboarding.demo import write_demo
-from shap_assets.settings.loading import DEFAULT_FILE, PROJECT_VARIABLE
+from shap_assets.settings.location import DEFAULT_FILE, PROJECT_VARIABLE
 
 
 def _project_files() -> list[Path]:
@@ -16,4 +16,6 @@ def _project_files() -> list[Path]:
     return [Path(DEFAULT_FILE) if Path(DEFAULT_FILE).exists() else write_demo(Path("demo"))]
 
 
-defs = dg.Definitions.merge(*map(build_definitions, _project_files()))
+# A run's log is in the UI, so the terminal shows only what goes wrong.
+_quiet = dg.Definitions(loggers={"console": dg.configured(dg.colored_console_logger)({"log_level": "ERROR"})})
+defs = dg.Definitions.merge(_quiet, *map(build_definitions, _project_files()))

@@ -14,8 +14,6 @@ def plain_message(error: BaseException) -> str | None:
         return str(error)
     if any(sign in str(error) for sign in ("No space left on device", "disk is full", "Disk quota exceeded")):
         return "the disk is full: free some space and run this again. The live release is whole"
-    if "disk I/O error" in str(error):  # SQLite's other way to say it
-        return "cannot write Dagster's log: the disk is full or failing. The live release is whole"
     if isinstance(error, OSError) or type(error).__name__ == "IOException":  # the latter is DuckDB's
         return str(error)
     return None

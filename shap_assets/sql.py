@@ -28,6 +28,12 @@ def connect(spill: Path | None = None) -> Connection:
     return db
 
 
+@cache
+def _scratch() -> Connection:
+    """An empty database for queries that leave nothing behind. Opening one takes longer than most of them."""
+    return connect()
+
+
 def ident(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
@@ -52,6 +58,14 @@ def save(db: Connection, query: str, path: Path) -> None:
     db.execute(
         f"COPY ({query}) TO {literal(path)} (FORMAT parquet, DICTIONARY_SIZE_LIMIT 2000, WRITE_BLOOM_FILTER false)"
     )
+
+
+def select(query: str, **tables: Any) -> Any:
+    """Run a query over some Arrow tables, and return another."""
+    with _scratch().cursor() as db:
+        for name, table in tables.items():
+            db.register(name, table)
+        return db.sql(query).to_arrow_table()
 
 
 def records(db: Connection, query: str, *parameters: Any) -> list[dict[str, Any]]:
@@ -96,11 +110,6 @@ def enclosed(expression: str) -> str:
     return f"({expression}\n)"  # the line break ends any trailing comment
 
 
-@cache
-def _parser() -> Connection:
-    return connect()
-
-
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict):
         yield tree
@@ -111,7 +120,7 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 @cache
 def _parsed(expression: str) -> dict[str, Any]:
-    with _parser().cursor() as db:
+    with _scratch().cursor() as db:
         return json.loads(scalar(db, f"SELECT json_serialize_sql({literal(f'SELECT {enclosed(expression)}')})"))
 
 

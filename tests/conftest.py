@@ -10,11 +10,6 @@ from support import TUNED, Book
 from shap_assets.onboarding.demo import generate
 
 
-@pytest.fixture(autouse=True)
-def few_charts(monkeypatch):
-    monkeypatch.setattr("shap_assets.defs.metadata.CHARTED_GROUPS", 2)
-
-
 @pytest.fixture
 def book(tmp_path):
     return Book(tmp_path / "book")

@@ -6,13 +6,13 @@ import socket
 from pathlib import Path
 
 import duckdb
-import pandas as pd
 import pytest
 
 from shap_assets import cli
+from shap_assets.graph.publishing import publish
+from shap_assets.graph.refresh import Refresh
+from shap_assets.logs import sent_to
 from shap_assets.onboarding.demo import generate
-from shap_assets.pipeline.build import Build
-from shap_assets.pipeline.publishing import publish
 from shap_assets.settings.loading import load_project
 from shap_assets.store.lock import exclusive
 
@@ -79,19 +79,25 @@ class Book:
         return self
 
     def build(self):
-        return Build(load_project(self.file))
+        return Refresh(load_project(self.file))
+
+    def result(self, step):
+        """One step's result, such as "fitted" or "banding"."""
+        refresh = self.build()
+        return refresh.run.result(refresh.steps[step])
 
     def publish(self):
-        """Refresh without Dagster, and return the progress lines."""
-        said = []
-        with exclusive(project := load_project(self.file), print):
-            said.append(publish(Build(project, said.append)))
+        """Refresh without Dagster or the report, and return the progress lines."""
+        said, refresh = [], self.build()
+        with sent_to(lambda _, text: said.append(text)), exclusive(refresh.project.location):
+            said.append(publish(refresh))
         return "\n".join(said)
 
     def cleaned(self):
         """The usable rows, and the excluded ones."""
-        folder = self.build().policies.folder
-        return pd.read_parquet(folder / "policies.parquet"), pd.read_parquet(folder / "excluded.parquet")
+        refresh = self.build()
+        policies = refresh.run.result(refresh.portfolio.policies)
+        return policies.rows.to_pandas(), policies.excluded_policies.to_pandas()
 
     def cli(self, *words):
         return cli.main([words[0], "-p", str(self.file), *map(str, words[1:])])

@@ -1,4 +1,7 @@
-"""The schedule that refreshes a project, and the sensor that looks after it in between."""
+"""The schedule that refreshes a project, and the sensor that looks after it in between.
+
+Dagster gives a tick 60 s, so neither reads a source that is large or in a database. The next run does that.
+"""
 
 import json
 from contextlib import suppress
@@ -7,66 +10,129 @@ from typing import Any
 import dagster as dg
 
 from shap_assets.defs import partitions
-from shap_assets.defs.graph import PARTITIONED, Graph
+from shap_assets.defs.figures import live_figures
+from shap_assets.defs.graph import Graph
+from shap_assets.defs.recording import FAILED, UNPUBLISHED, Record, latest, record, report_address
+from shap_assets.defs.resource import reload
 from shap_assets.errors import UserError
-from shap_assets.pipeline.portfolio import Portfolio, source_stamp
+from shap_assets.fingerprints import fingerprint
+from shap_assets.graph.assets import DATABASE, REPORT
+from shap_assets.graph.refresh import Refresh
+from shap_assets.reading.snapshot import stamp
+from shap_assets.settings.location import top_settings
+from shap_assets.settings.project import Project
 from shap_assets.store.lock import Busy, exclusive
-from shap_assets.store.work import fingerprint
+from shap_assets.store.releases import Releases
+
+TICK_BYTES = 20_000_000  # of source files
+RECORDING_SECONDS = 20
+
+
+def _small_files(project: Project) -> list[Any] | None:
+    """A stamp of the source's files, if a tick has time to read them."""
+    stamps = [stamp(project.folder, origin) for origin in (project.data, project.claims) if origin]
+    files = [file for own in stamps for file in own or ()]
+    return files if None not in stamps and sum(size for _, size, _ in files) <= TICK_BYTES else None
 
 
 def build_schedule(graph: Graph, job: Any) -> dg.ScheduleDefinition:
     def refresh(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        # The run goes ahead regardless: it reports bad input, and `database` completes any missing group.
+        # The run goes ahead regardless: it reports bad input, and records any group that it was not given.
         context.instance.add_dynamic_partitions(graph.partitions_name, ["all"])
-        with suppress(Busy, UserError), exclusive(project := graph.reload(), None):
-            partitions.sync(context.instance, graph, Portfolio(project).groups)
+        with suppress(Busy, UserError), exclusive(graph.project, wait=False):
+            project = reload(graph)
+            if _small_files(project) and not (ahead := Refresh(project)).nothing_to_publish():
+                partitions.sync(context.instance, graph, ahead.groups.keys)
         return dg.RunRequest(tags=partitions.whole_range(context.instance, graph))
 
+    settings = top_settings(graph.project.file)
+    cron, timezone = (settings.get(name, Project.model_fields[name].default) for name in ("schedule", "timezone"))
     try:
         return dg.ScheduleDefinition(
             name=f"{graph.project.name}_schedule",
             description="Refreshes from the source. It redoes only what has changed.",
             job=job,
-            cron_schedule=graph.project.schedule,
-            execution_timezone=graph.project.timezone,
+            cron_schedule=cron,
+            execution_timezone=timezone,
             execution_fn=refresh,
             default_status=dg.DefaultScheduleStatus.RUNNING,
         )
-    except dg.DagsterInvalidDefinitionError:
-        raise UserError(f'schedule {graph.project.schedule!r} is not a cron expression such as "0 6 * * *"') from None
+    except dg.DagsterInvalidDefinitionError as error:
+        raise UserError(f"schedule {cron!r} in timezone {timezone!r} cannot be used: {error}") from None
 
 
 def build_sensor(graph: Graph) -> dg.SensorDefinition:
     @dg.sensor(
         name=f"{graph.project.name}_sensor",
-        description="Keeps the partitions in step with the data, and publishes after a group is materialised alone.",
-        asset_selection=dg.AssetSelection.assets(graph.key("database"), graph.key("report")),
+        description="Keeps partitions and figures true, and publishes after a peer group is materialised alone.",
+        asset_selection=dg.AssetSelection.assets(graph.key(DATABASE), graph.key(REPORT)),
         minimum_interval_seconds=15,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         instance, done = context.instance, json.loads(context.cursor or "{}")
         try:
-            with exclusive(project := graph.reload(), None):
-                known = instance.get_dynamic_partitions(graph.partitions_name)
-                inputs = fingerprint(source_stamp(project), project.text, known)
-                if inputs != done.get("inputs") and partitions.sync(instance, graph, Portfolio(project).groups):
-                    done["inputs"] = inputs
+            with exclusive(graph.project, wait=False):
+                problem = look_after(instance, graph, done)
         except Busy:
             return dg.SkipReason("A run is in progress")
         except UserError as error:
             return dg.SkipReason(str(error))
 
-        latest = max(_last_event(instance, graph, asset) for asset in PARTITIONED)
-        unpublished = latest > max(_last_event(instance, graph, "database"), done.get("event", 0))
-        if publish := unpublished and not partitions.runs_are_pending(instance):
-            done["event"] = latest
+        newest = max(
+            (own for name, own in _newest(instance, graph).items() if graph.assets[name].by_group), default=None
+        )
+        waiting = newest and UNPUBLISHED in newest.tags and FAILED not in newest.tags
+        publish = newest and waiting and newest.storage_id > done.get("event", 0)
+        if newest and publish and not partitions.runs_are_pending(instance, graph):
+            context.update_cursor(json.dumps(done | {"event": newest.storage_id}))
+            return dg.RunRequest()
         context.update_cursor(json.dumps(done))
-        return dg.RunRequest() if publish else dg.SkipReason("Nothing to publish")
+        return dg.SkipReason(problem or "Nothing to publish")
 
     return sensor
 
 
-def _last_event(instance: dg.DagsterInstance, graph: Graph, asset: str) -> int:
-    records = instance.fetch_materializations(graph.key(asset), limit=1).records
-    return records[0].storage_id if records else 0
+def _newest(instance: dg.DagsterInstance, graph: Graph) -> dict[str, Record]:
+    return {name: own for name in graph.assets for own in latest(instance, graph.key(name), [None]).values()}
+
+
+def look_after(
+    instance: dg.DagsterInstance, graph: Graph, done: dict[str, Any], seconds: float = RECORDING_SECONDS
+) -> str | None:
+    """Bring the partitions and records into step, and return any problem with the inputs. Needs the project's lock.
+
+    `done` remembers the state in which this last succeeded, so that a tick with nothing new costs nothing.
+    """
+    releases = Releases(graph.project)
+    try:
+        project = reload(graph)
+        files, problem = _small_files(project), None
+    except UserError as error:
+        project, files, problem = None, None, str(error)
+
+    def state() -> str:
+        events = [own.storage_id for own in _newest(instance, graph).values()]
+        known = instance.get_dynamic_partitions(graph.partitions_name)
+        return fingerprint(
+            project and project.text, files, releases.live(), report_address(instance, graph), events, known
+        )
+
+    if state() == done.get("state"):
+        return problem or done.get("problem")
+    keys, sure = ["all"], False
+    if project and files:
+        try:
+            keys, sure = Refresh(project).groups.keys, True
+        except UserError as error:
+            problem = str(error)
+    with live_figures(releases) as live:
+        if live:
+            keys += live.groups
+        unpublished = any(UNPUBLISHED in own.tags for own in _newest(instance, graph).values())
+        if not sure and (unpublished or not live):  # a run may have found groups that only it knows of
+            keys += instance.get_dynamic_partitions(graph.partitions_name)
+        in_step = partitions.sync(instance, graph, list(dict.fromkeys(keys)))
+        if record(instance, graph, live, seconds=seconds) and in_step:
+            done.update(state=state(), problem=problem)
+    return problem

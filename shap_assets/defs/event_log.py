@@ -1,10 +1,10 @@
-"""Dagster's SQLite event log, in the same files, made quick for a run with many partitions.
+"""Dagster's SQLite event log, in the same files, made quick for recording many partitions.
 
-The stock log builds a new engine and connection for every statement: 0.13 s a peer group.
+The stock log builds a new engine and connection for every statement: 25 ms an event.
 """
 
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,24 +22,31 @@ def open_instance(home: Path) -> dg.DagsterInstance:
 
 
 class PooledEventLog(SqliteEventLogStorage):
-    """Keeps the cross-run index open. A run's own file is still closed after each event, which wakes the UI."""
-
-    supports_partition_subset_in_asset_materialization_planned_events = True  # one event an asset, not a partition
+    """Keeps each of its files open."""
 
     @classmethod
     def from_config_value(cls, inst_data: Any, config_value: Any) -> "PooledEventLog":
         return cls(inst_data=inst_data, **config_value)
 
     @cached_property
-    def _index(self) -> sqlalchemy.Engine:
-        return sqlalchemy.create_engine(self.conn_string_for_shard("index"), connect_args={"timeout": BUSY_SECONDS})
+    def _engines(self) -> dict[str, sqlalchemy.Engine]:
+        return {}
 
-    def index_connection(self) -> AbstractContextManager[sqlalchemy.Connection]:
-        return self._index.begin()
+    def _connect(self, shard: str) -> AbstractContextManager[sqlalchemy.Connection]:  # type: ignore[override]
+        if shard not in self._engines:
+            with super()._connect(shard):  # makes the tables
+                options = {"timeout": BUSY_SECONDS}
+                engine = sqlalchemy.create_engine(self.conn_string_for_shard(shard), connect_args=options)
+            # A record lost to a power cut is made again by the next refresh or tick, so a commit need not wait.
+            sqlalchemy.event.listen(engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = NORMAL"))
+            self._engines[shard] = engine
+        return self._engines[shard].begin()
 
+    @cache  # noqa: B019
     def has_table(self, table_name: str) -> bool:
-        return sqlalchemy.inspect(self._index).has_table(table_name)
+        return super().has_table(table_name)
 
     def dispose(self) -> None:
-        self._index.dispose()
+        for engine in self._engines.values():
+            engine.dispose()
         super().dispose()

@@ -1,40 +1,24 @@
-"""A project's names in Dagster, and the resource that its assets share."""
+"""A project's assets, and their names in Dagster."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
 
 import dagster as dg
 
-from shap_assets.errors import UserError, plain_message
-from shap_assets.settings.loading import load_project
-from shap_assets.settings.project import Project
-from shap_assets.store.lock import exclusive
-
-if TYPE_CHECKING:
-    from shap_assets.pipeline.build import Build
-
-PARTITIONED = ("shap_values", "importance", "breakdowns", "relativities")
-
-
-@contextmanager
-def plain_failure() -> Iterator[None]:
-    """Show a user's mistake as its message alone."""
-    try:
-        yield
-    except Exception as error:
-        if (message := plain_message(error)) is None:
-            raise
-        raise dg.Failure(message, allow_retries=False) from None
+from shap_assets.graph.assets import Asset
+from shap_assets.settings.location import Location
 
 
 @dataclass(frozen=True)
 class Graph:
-    project: Project
+    project: Location
+    assets: dict[str, Asset]
+    deps: list[dg.AssetKey] = field(default_factory=list)  # a team's own assets, above the source
 
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([self.project.name, asset])
+
+    def upstream(self, asset: Asset) -> list[dg.AssetKey]:
+        return [self.key(name) for name in asset.upstream] or self.deps
 
     @property
     def job_name(self) -> str:
@@ -47,24 +31,3 @@ class Graph:
     @property
     def resource_key(self) -> str:
         return f"{self.project.name}_build"
-
-    def reload(self) -> Project:
-        """Read the project file again, so that an edit needs no restart."""
-        project = load_project(self.project.file)
-        if project.name != self.project.name:
-            raise UserError(f"the project is now named {project.name!r}: reload the definitions")
-        return project
-
-    def resource(self) -> dg.ResourceDefinition:
-        @dg.resource(description="The project's lock and its cached steps: one view of the inputs for a whole run.")
-        def build(context: dg.InitResourceContext) -> Iterator["Build"]:
-            from shap_assets.pipeline.build import Build  # XGBoost and numba load only in runs
-
-            assert context.log is not None
-            with plain_failure(), exclusive(project := self.reload(), context.log.info):
-                yield Build(project, context.log.info)
-
-        return build
-
-    def build(self, context: Any) -> "Build":
-        return getattr(context.resources, self.resource_key)

@@ -1,5 +1,6 @@
 """The levels of each feature: categories, or bands of a number."""
 
+import math
 import re
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,11 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shap_assets import sql
-from shap_assets.errors import UserError, suggestion
 from shap_assets.reading.values import MISSING_LEVEL
-from shap_assets.settings.factors import Relativities
 
-MAX_SINGLE_VALUES = 12
+FEW_EDGES = 64  # up to here, comparing with each edge is quicker than searching
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Levels:
     def bounds(self, level: int) -> tuple[float | None, float | None]:
         if self.edges is None or level == len(self.labels) - 1:
             return None, None
-        return [None, *self.edges][level], [*self.edges, None][level]
+        return (self.edges[level - 1] if level else None), (self.edges[level] if level < len(self.edges) else None)
 
     def index(self, column: Any) -> np.ndarray:
         """Each row's place in `labels`."""
@@ -52,7 +51,12 @@ class Levels:
             found = pc.index_in(column.cast(pa.string()), pa.array(self.labels, pa.string()))
             return found.fill_null(missing).to_numpy()
         x = column.to_numpy()
-        return np.where(np.isnan(x), missing, np.searchsorted(self.edges, x)).astype(np.int32)
+        if len(self.edges) > FEW_EDGES:
+            place = np.searchsorted(self.edges, x).astype(np.int32)
+        else:
+            place = sum(((x > edge).view(np.uint8) for edge in self.edges), np.zeros(len(x), np.uint8)).astype(np.int32)
+        place[np.isnan(x)] = missing
+        return place
 
     @property
     def key_sql(self) -> str:
@@ -70,7 +74,8 @@ class Levels:
 
 def _natural(label: str) -> tuple[list[Any], str]:
     """Sort B2 before B10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", label.casefold()))], label
+    parts = re.split(r"([0-9]+)", label.casefold())
+    return [(len(part.lstrip("0")), part.lstrip("0")) if at % 2 else part for at, part in enumerate(parts)], label
 
 
 def _spelt(numbers: list[float]) -> list[str]:
@@ -90,43 +95,13 @@ def quantile_edges(ordered: np.ndarray, bins: int) -> list[float]:
     return cuts[np.unique(np.searchsorted(ordered, cuts, "right"), return_index=True)[1]].tolist()
 
 
-def relativity_levels(name: str, column: Any, settings: Relativities) -> Levels:
-    if not pa.types.is_floating(column.type):
-        return Levels.of_categories(name, column)
-    if name in settings.bands:
-        return Levels.of_bands(name, sorted(set(settings.bands[name])))
-    ordered = np.sort(column.drop_null().to_numpy())
-    first = np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]
-    if first.sum() <= MAX_SINGLE_VALUES:
-        return Levels.of_values(name, ordered[first].tolist())
-    return Levels.of_bands(name, quantile_edges(ordered, settings.bins))
-
-
-def base_level(levels: Levels, column: Any, weight: np.ndarray, chosen: Any) -> int:
-    """The level that the user chose, by its label or a number in it; else the heaviest."""
-    if chosen is None:
-        return int(np.bincount(levels.index(column), weight).argmax())
-    if levels.edges is not None and isinstance(chosen, int | float):
-        return int(np.searchsorted(levels.edges, chosen))
-    folded = [label.casefold() for label in levels.labels]
-    if (label := str(chosen).casefold()) not in folded:
-        hint = suggestion(label, levels.labels) or f"; its levels are {levels.labels[:12]}"
-        raise UserError(f"[relativities] base: {levels.feature!r} has no level {chosen!r}{hint}")
-    return folded.index(label)
-
-
-def level_table(levels: list[Levels], bases: list[int]) -> pa.Table:
-    rows = [
-        (own.feature, label, at + 1, *own.bounds(at), at == base)
-        for own, base in zip(levels, bases, strict=True)
-        for at, label in enumerate(own.labels)
-    ]
-    types = {
-        "feature": "string",
-        "level": "string",
-        "level_order": "int32",
-        "band_low": "double",
-        "band_high": "double",
-        "is_base": "bool",
-    }
-    return pa.table(dict(zip(types, zip(*rows, strict=True), strict=True)), pa.schema(types.items()))
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits in [low, high)."""
+    if low <= 0 < high:
+        return 0.0
+    largest = math.floor(math.log10(max(abs(low), abs(high))))
+    for power in range(largest, largest - 12, -1):
+        edge = round(math.ceil(round(low / 10.0**power, 9)) * 10.0**power, -power)
+        if low <= edge < high:
+            return edge
+    return low

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shap_assets.errors import UserError
-from shap_assets.settings.loading import DEFAULT_FILE
+from shap_assets.settings.location import DEFAULT_FILE
 
 BASE_RATE = 0.0042
 NOISE = 0.16  # standard deviation of the log rate about its true value

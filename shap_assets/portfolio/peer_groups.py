@@ -2,27 +2,37 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from shap_assets import sql
 from shap_assets.errors import UserError
 from shap_assets.reading.values import MISSING_LEVEL
-from shap_assets.settings.project import Project
+from shap_assets.settings.factors import PeerGroups
 
 MAX_GROUPS = 5_000
 
 
 @dataclass(frozen=True)
-class PeerGroup:
-    number: int
-    key: str
-    definition: str  # a SQL condition on `policies`; for the holdout, on `predictions`
-    n_policies: int
-    members: str  # a fingerprint of its rows
-    reason: str | None  # why it is suppressed
+class Groups:
+    groups: pa.Table  # grp, peer_group, definition, n_policies, and the reason if it is suppressed
+    membership: pa.Table  # grp and __row, in that order
+    rows_per_holder: int  # the most rows that share a split_by value
+
+    @property
+    def keys(self) -> list[str]:
+        return self.groups["peer_group"].to_pylist()
+
+    def members(self) -> dict[int, np.ndarray]:
+        """The row numbers of each group that is not suppressed, by its number."""
+        rows = np.split(self.membership["__row"].to_numpy(), np.cumsum(self.groups["n_policies"])[:-1])
+        return {grp: rows[grp] for grp, reason in enumerate(self.groups["reason"].to_pylist()) if reason is None}
+
+    def named(self, table: pa.Table) -> pa.Table:
+        """Put each row's peer_group before a table that has its number in __grp."""
+        return table.add_column(0, "peer_group", self.groups["peer_group"].take(table["__grp"]))
 
 
 def _plain(value: Any) -> Any:
@@ -44,20 +54,52 @@ def _condition(column: str, value: Any) -> str:
     return f"{name} = {_plain(value) if isinstance(value, float) else sql.literal(value)}"
 
 
-def find_groups(db: sql.Connection, project: Project, members: Path) -> list[PeerGroup]:
-    """List the groups of the view `policies`, and write their rows as (grp, __row)."""
-    settings = project.peer_groups
+def find_groups(rows: pa.Table, settings: PeerGroups, split_by: list[str], has_holdout: bool) -> Groups:
+    """The peer groups that the project defines, and their members. Each is a partition."""
+    with sql.connect() as db:
+        db.register("policies", rows)
+        listed, membership = _find(db, settings, has_holdout)
+    grp, row = (column.to_numpy() for column in membership.columns)
+    order = np.lexsort((row, grp))
+    sizes = np.bincount(grp, minlength=len(listed))
+
+    holders, rows_per_holder = sizes.tolist(), 1
+    if split_by:
+        unit = rows["__unit"].to_numpy()
+        rows_per_holder = int(np.unique(unit, return_counts=True)[1].max())
+        for number, own in enumerate(np.split(row[order], np.cumsum(sizes)[:-1])):
+            if len(own) < settings.min_policies * rows_per_holder:  # any larger group has enough
+                holders[number] = len(np.unique(unit[own]))
+    counted = f"distinct {' and '.join(split_by)} values" if split_by else "policies"
+    reasons = [
+        f"{count} {counted}, under the minimum of {settings.min_policies}" if count < settings.min_policies else None
+        for count in holders
+    ]
+    if reasons[0]:
+        raise UserError(f"the whole book has only {reasons[0]}: add data, or lower [peer_groups] min_policies")
+    groups = {
+        "grp": np.arange(len(listed), dtype=np.int32),
+        "peer_group": [key for key, _ in listed],
+        "definition": [definition for _, definition in listed],
+        "n_policies": sizes,
+        "reason": pa.array(reasons, pa.string()),
+    }
+    return Groups(pa.table(groups), membership.take(order).combine_chunks(), rows_per_holder)
+
+
+def _find(db: sql.Connection, settings: PeerGroups, has_holdout: bool) -> tuple[list[tuple[str, str]], pa.Table]:
+    """List each group's key and its SQL condition, and select its rows from the view `policies`."""
     groups: list[tuple[str, str]] = []
-    selects = []
+    members = []
 
     def add(key: str, definition: str, condition: str) -> None:
-        selects.append(f"SELECT {len(groups)} AS grp, __row, __unit FROM policies WHERE {condition}")
+        members.append(db.sql(f"SELECT {len(groups)} AS grp, __row FROM policies WHERE {condition}").to_arrow_table())
         groups.append((key, definition))
 
     add("all", "true", "true")
-    if project.model.holdout:
-        add("holdout", "split = 'holdout'", "__holdout")
-    for at, columns in enumerate({frozenset(by): list(dict.fromkeys(by)) for by in settings.by}.values()):
+    if has_holdout:
+        add("holdout", "split = 'holdout'", "__holdout")  # the definition is on `predictions`
+    for columns in {frozenset(by): list(dict.fromkeys(by)) for by in settings.by}.values():
         names = list(map(sql.ident, columns))
         room = MAX_GROUPS - len(groups) - len(settings.named)
         found = db.sql(
@@ -68,12 +110,11 @@ def find_groups(db: sql.Connection, project: Project, members: Path) -> list[Pee
                 f"[peer_groups] by = {columns} takes the project past its limit of {MAX_GROUPS:,} peer groups: "
                 "group by columns with fewer values, and use importance_for(...) in SQL for any other group"
             )
-        db.register(
-            f"by_{at}",
-            found.append_column("__group", pa.array(range(len(groups), len(groups) + len(found)), pa.int32())),
-        )
+        numbers = pa.array(range(len(groups), len(groups) + len(found)), pa.int32())
+        db.register("__found", found.append_column("__group", numbers))
         matches = " AND ".join(f"p.{name} IS NOT DISTINCT FROM g.{name}" for name in names)
-        selects.append(f"SELECT __group AS grp, __row, __unit FROM policies p JOIN by_{at} g ON {matches}")
+        query = f"SELECT __group AS grp, __row FROM policies p JOIN __found g ON {matches}"
+        members.append(db.sql(query).to_arrow_table())
         groups += [
             (
                 ",".join(f"{_escape(column)}={_escape(value)}" for column, value in row.items()),
@@ -83,23 +124,5 @@ def find_groups(db: sql.Connection, project: Project, members: Path) -> list[Pee
         ]
     for key, condition in settings.named.items():
         with sql.user_sql(f"[peer_groups.named] {key}"):
-            sql.scalar(db, f"SELECT count(*) FROM policies WHERE {sql.enclosed(condition)}")
-        add(key, condition, sql.enclosed(condition))
-
-    everyone = " UNION ALL ".join(selects)
-    sql.save(db, f"SELECT grp, __row FROM ({everyone})", members)
-    units = "count(DISTINCT __unit)" if project.data.split_by else "count(*)"
-    sizes = {
-        row[0]: row[1:]
-        for row in db.execute(
-            f"SELECT grp, count(*), {units}, sum(hash(__row + 1)) FROM ({everyone}) GROUP BY 1"
-        ).fetchall()
-    }
-    counted = f"distinct {' and '.join(project.data.split_by)} values" if project.data.split_by else "policies"
-    listed = []
-    for number, (key, definition) in enumerate(groups):
-        n_policies, n_units, digest = sizes.get(number, (0, 0, 0))
-        small = n_units < settings.min_policies
-        reason = f"{n_units} {counted}, under the minimum of {settings.min_policies}" if small else None
-        listed.append(PeerGroup(number, key, definition, n_policies, f"{n_policies}-{digest:x}", reason))
-    return listed
+            add(key, condition, sql.enclosed(condition))
+    return groups, pa.concat_tables(members)

@@ -1,36 +1,39 @@
 """What follows a release: its report, and its MLflow run. Each is made once."""
 
-from collections.abc import Callable
+import logging
 
 from shap_assets.errors import UserError
+from shap_assets.settings.location import Location
 from shap_assets.settings.project import Project
-from shap_assets.store.files import write_output
+from shap_assets.store.files import sealed, write_output
 from shap_assets.store.releases import Releases
 
+log = logging.getLogger(__name__)
 
-def write_report(project: Project, say: Callable[[str], None]) -> None:
+
+def write_report(project: Location) -> None:
     releases, path = Releases(project), project.report_path
     if path.is_file() and f'content="{releases.live()}"'.encode() in path.read_bytes()[:1000]:
         return
     from shap_assets.present.report import render_report
 
     with releases.open() as db:
-        content = render_report(db, project.state).encode()
+        content = sealed(render_report(db, project.state).encode())
     try:
         write_output(project.state, path, content)
     except UserError:
         raise UserError(
             f"the database is published, but {path} is not as shap-assets wrote it: move it, and refresh"
         ) from None
-    say(f"Wrote {path}")
+    log.info("Wrote %s", path)
 
 
-def deliver(project: Project, say: Callable[[str], None]) -> None:
-    write_report(project, say)
-    releases, logged = Releases(project), project.state / "logged"
+def deliver(project: Project) -> None:
+    write_report(project.location)
+    releases, logged = Releases(project.location), project.location.state / "logged"
     if project.mlflow.on_refresh and not (logged.exists() and logged.read_text() == releases.live()):
         from shap_assets.present.tracking import log_release
 
         with releases.open() as db:
-            say(f"Logged to MLflow run {log_release(db, project, 'all')}")
+            log.info("Logged to MLflow run %s", log_release(db, project, "all"))
         logged.write_text(str(releases.live()))

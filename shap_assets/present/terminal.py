@@ -91,10 +91,10 @@ def what_next(project_file: Path) -> str:
 
 def list_releases(releases: Releases) -> str:
     live, rows = releases.live(), []
-    for release in releases.history.releases():
+    for release in releases.published():
         name = release["release_id"]
-        status = "live" if name == live else "kept" if releases.file(name).exists() else "history only"
+        status = "live" if name == live else "kept" if releases.file(name) else "history only"
         rows.append(
-            (name, f"{release['created_at']:%Y-%m-%d %H:%M}", release["n_policies"], release["n_excluded"], status)
+            (name, f"{release['created_at']:%Y-%m-%d %H:%M}", release["n_policies"], release.get("n_excluded"), status)
         )
     return table(["release", "created (UTC)", "policies", "excluded", "status"], rows)

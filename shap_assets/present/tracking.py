@@ -1,6 +1,7 @@
 """Log a release to MLflow."""
 
 import os
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +12,12 @@ from shap_assets.present.exports import json_files, require_group
 from shap_assets.settings.project import Project
 
 _MODEL_FILES = {"xgboost": "model.json", "lightgbm": "model.txt", "catboost": "model.cbm"}
+
+
+def _beside(project: Project, uri: str) -> str:
+    """A relative path is relative to the project file, not to wherever a run happens to start."""
+    local = re.fullmatch(r"(sqlite:///|file:|)([^/:][^:]*)", uri)
+    return f"{local[1]}{project.folder / local[2]}" if local and not uri.startswith("databricks") else uri
 
 
 def log_release(
@@ -24,15 +31,17 @@ def log_release(
         from mlflow.exceptions import MlflowException
     except ImportError:
         raise UserError("this needs MLflow: install shap-assets with its [mlflow] extra") from None
-    uri = uri or project.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    uri = uri or _beside(
+        project, project.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
+    )
     try:
-        client = MlflowClient(uri or f"sqlite:///{project.folder / 'mlflow.db'}")
+        client = MlflowClient(uri)
         if run_id:
             _log(client, client.get_run(run_id).info.run_id, db, group)
             return run_id
         name = project.mlflow.experiment or project.name
         found = client.get_experiment_by_name(name)
-        artifacts = None if uri else (project.folder / "mlruns").as_uri()
+        artifacts = (project.folder / "mlruns").as_uri() if uri.startswith("sqlite:") else None
         experiment = found.experiment_id if found else client.create_experiment(name, artifacts)
         run = client.create_run(experiment, run_name=sql.scalar(db, "SELECT release_id FROM release")).info.run_id
         _log(client, run, db, group)

@@ -27,7 +27,7 @@ class PeerGroups(Section):
 
 class Relativities(Section):
     bins: int = Field(default=5, ge=2, le=100)
-    refits: int = Field(default=16, ge=0, le=200)
+    refits: int = Field(default=64, ge=0, le=200)
     base: dict[str, str | bool | int | float] = {}
     bands: dict[str, Annotated[list[float], Field(min_length=1, max_length=200)]] = {}
 

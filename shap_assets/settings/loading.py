@@ -1,6 +1,5 @@
-"""Find and read the project file, and put its mistakes into words."""
+"""Read the project file, and put its mistakes into words."""
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Any, get_args
@@ -8,10 +7,8 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from shap_assets.errors import UserError, suggestion
+from shap_assets.settings.location import project_file, project_text
 from shap_assets.settings.project import Project
-
-DEFAULT_FILE = "shap_assets.toml"
-PROJECT_VARIABLE = "SHAP_ASSETS_PROJECT"
 
 
 def _describe(error: Any) -> str:
@@ -43,17 +40,6 @@ def parse_project(text: str, file: Path) -> Project:
         raise UserError(f"{file.name}: {_describe(first)}") from None
 
 
-def project_file(given: str | Path | None = None) -> Path:
-    return Path(given or os.environ.get(PROJECT_VARIABLE) or DEFAULT_FILE).resolve()
-
-
 def load_project(given: str | Path | None = None) -> Project:
     file = project_file(given)
-    if not file.is_file():
-        raise UserError(
-            f"there is no project file at {file}: pass -p FILE, or draft one with `shap-assets init POLICIES`"
-        )
-    try:
-        return parse_project(file.read_text("utf-8-sig"), file)
-    except UnicodeDecodeError:
-        raise UserError(f"{file.name} is not UTF-8: save it with that encoding") from None
+    return parse_project(project_text(file), file)

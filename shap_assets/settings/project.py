@@ -1,5 +1,6 @@
 """The whole project file, and the rules that span its sections."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -12,18 +13,21 @@ from shap_assets.settings.columns import ColumnPlan
 from shap_assets.settings.data import Claims, Data
 from shap_assets.settings.factors import PeerGroups, Relativities
 from shap_assets.settings.features import FeatureKind, Features
+from shap_assets.settings.location import NAME, Location
 from shap_assets.settings.model import Model
 from shap_assets.settings.operations import Compute, Mlflow, Storage
 from shap_assets.settings.section import Section
 from shap_assets.settings.target import TARGET_KEYS, Target
 from shap_assets.settings.tariff import Tariff
 
+_CRON = re.compile(r"@[a-z]+|(\S+\s+){4}\S+")
+
 
 class Project(Section):
     file: Path = Field(exclude=True)
     text: str = Field(exclude=True)
 
-    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,62}$")
+    name: str = Field(pattern=NAME)
     database: str | None = None
     schedule: str = "0 6 * * *"
     timezone: str = "UTC"
@@ -40,28 +44,12 @@ class Project(Section):
     mlflow: Mlflow = Mlflow()
 
     @property
+    def location(self) -> Location:
+        return Location(self.file, self.name, self.database)
+
+    @property
     def folder(self) -> Path:
         return self.file.parent
-
-    def resolve(self, path: str) -> Path:
-        return self.folder / Path(path).expanduser()
-
-    @property
-    def database_path(self) -> Path:
-        return self.resolve(self.database or f"{self.name}.duckdb")
-
-    @property
-    def report_path(self) -> Path:
-        return self.folder / f"{self.name}-report.html"
-
-    @property
-    def state(self) -> Path:
-        return self.folder / ".shap_assets" / self.name
-
-    @property
-    def monotone(self) -> list[int]:
-        """Each feature's direction, or 0."""
-        return [self.model.monotone.get(name, 0) for name in self.features.kinds]
 
     @property
     def column_plan(self) -> ColumnPlan:
@@ -109,6 +97,8 @@ class Project(Section):
             for name in names:
                 if kinds.get(name) not in wanted:
                     yield f"{setting} names {name!r}, which is not a {' or '.join(wanted)} feature"
+        if not _CRON.fullmatch(self.schedule.strip()):
+            yield f'schedule {self.schedule!r} is not a cron expression such as "0 6 * * *"'
         try:
             ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):

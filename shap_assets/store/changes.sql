@@ -1,4 +1,6 @@
 {# What moved sharply between the release attached as __previous and this one. #}
+{# In format 1, `relativity` held what is now `shap_relativity`, so that is what it is compared with. #}
+{% set factor = "now.shap_relativity" if previous_format == 1 else "now.relativity" %}
 INSERT INTO changes
 SELECT 'policies' AS subject,
     format('The number of policies went from {:,} to {:,}', was.n_policies, now.n_policies) AS message
@@ -25,8 +27,8 @@ UNION ALL (
        compared about their own mean, so that a change of base level is not a move. #}
     WITH moves AS (
         SELECT now.feature, now.level, now.weight / sum(now.weight) OVER own AS share,
-            ln(now.relativity / was.relativity)
-            - sum(now.weight * ln(now.relativity / was.relativity)) OVER own / sum(now.weight) OVER own AS move
+            ln({{ factor }} / was.relativity)
+            - sum(now.weight * ln({{ factor }} / was.relativity)) OVER own / sum(now.weight) OVER own AS move
         FROM __previous.relativities was JOIN relativities now USING (peer_group, feature)
         WHERE peer_group = 'all' AND NOT was.suppressed AND NOT now.suppressed AND (
             was.level = now.level

@@ -4,18 +4,14 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from shap_assets.errors import UserError
+from shap_assets.fingerprints import digest
 
 PARTIAL = ".partial-"
-
-
-def digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def remove(path: Path) -> None:
@@ -60,12 +56,29 @@ def sweep(folder: Path) -> None:
         remove(path)
 
 
+def _seal(body: bytes) -> bytes:
+    return b"<!-- shap-assets %s -->" % hashlib.sha256(body.replace(b"\r\n", b"\n")).hexdigest().encode()
+
+
+def sealed(page: bytes) -> bytes:
+    """End a page with a hash of itself, by which it is known as ours and unchanged wherever it is copied to."""
+    return page + _seal(page) + b"\n"
+
+
+def _is_sealed(content: bytes) -> bool:
+    content, length = content.rstrip(), len(_seal(b""))
+    return content[-length:] == _seal(content[:-length])
+
+
 def write_output(state: Path, path: Path, content: bytes) -> None:
     """Write a report or export. A file is replaced only if we wrote it and nobody has changed it."""
     ledger = state / "written"
-    if path.exists() and not (path.is_file() and (ledger / digest(path)).exists()):
-        raise UserError(f"{path} exists and is not as shap-assets wrote it: move it, or choose another with --out")
-    ledger.mkdir(parents=True, exist_ok=True)
-    (ledger / hashlib.sha256(content).hexdigest()).touch()
+    if path.exists():
+        old = path.read_bytes() if path.is_file() else None
+        if old is None or not (old == content or _is_sealed(old) or (ledger / digest(path)).exists()):
+            raise UserError(f"{path} exists and is not as shap-assets wrote it: move it, or choose another with --out")
+    with suppress(OSError):  # the project's folder may be read-only
+        ledger.mkdir(parents=True, exist_ok=True)
+        (ledger / hashlib.sha256(content).hexdigest()).touch()
     with atomic(path) as partial:
         partial.write_bytes(content)

@@ -4,11 +4,11 @@ import runpy
 
 import dagster as dg
 import pytest
+from shap_assets.defs.launch import home
+from shap_assets.pipeline.portfolio import Portfolio
 from support import OVERFITTED, Book
 
 from shap_assets import build_definitions
-from shap_assets.defs.launch import home
-from shap_assets.pipeline.portfolio import Portfolio
 from shap_assets.settings.loading import load_project
 
 PARTITIONS = "book_peer_groups"

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -15,6 +16,8 @@ from pandas.testing import assert_frame_equal
 from support import TARGETS, TUNED, Book, target
 
 from shap_assets.onboarding.demo import generate
+
+MACROS = ["importance", "breakdowns", "relativities", "curves", "benchmarks"]
 
 
 def close(ours, theirs):
@@ -69,7 +72,25 @@ def case(request, tmp_path_factory):
     groups |= {
         f"state={s},wind_cover={str(w).lower()}": own.index for (s, w), own in source.groupby(["state", "wind_cover"])
     }
-    return book, policies, phi, outcome, groups, model, rows
+    delta = pd.DataFrame(index=X.index)
+    for f in book.query("FROM features").itertuples():
+        value = f.reference if f.kind == "categorical" else float({"true": 1, "false": 0}.get(f.reference, f.reference))
+        moved = X.assign(**{f.feature: pd.Series(value, X.index).astype(X[f.feature].dtype)})
+        moved = model.predict(xgb.DMatrix(moved, enable_categorical=True), output_margin=True)
+        delta[f.feature] = np.log(outcome.predicted) - moved
+    return book, policies, phi, outcome, groups, model, rows, delta
+
+
+@cache
+def band_edges(book, feature):
+    return book.query("FROM curves WHERE peer_group = 'all' AND feature = ?", feature).band_high.dropna().to_numpy()
+
+
+def fine_bands(book, policies, feature):
+    x = policies[feature]
+    if x.dtype != float:
+        return as_text(x)
+    return pd.Series(np.searchsorted(band_edges(book, feature), x), x.index).mask(x.isna(), 999)
 
 
 def shown(groups):
@@ -85,6 +106,15 @@ def test_shap_values_and_baseline(case):
     close(book.value("SELECT baseline FROM release"), np.average(train.log_predicted, weights=train.weight))
     long = book.query("FROM shap_long").pivot(index="policy_id", columns="feature", values="shap")
     close(long.loc[phi.index, phi.columns], phi)
+
+
+def test_effects(case):
+    close(case[0].query("FROM effects").set_index("policy_id"), case[-1])
+
+
+def test_a_feature_that_is_constant_in_a_group_explains_none_of_its_differences(case):
+    constant = "peer_group LIKE 'state=%' AND feature IN ('state', 'wind_cover')"
+    assert set(case[0].query(f"FROM importance WHERE {constant}").importance_within) == {0}
 
 
 def test_peer_groups_and_benchmarks(case):
@@ -108,11 +138,15 @@ def test_peer_groups_and_benchmarks(case):
 
 
 def test_importance(case):
-    book, _, phi, _, groups, *_ = case
+    book, policies, phi, _, groups, *_, delta = case
     table = book.query("FROM importance").set_index(["peer_group", "feature"])
     for key, members in shown(groups).items():
         own, ours = phi.loc[members], table.loc[key].loc[phi.columns]
-        size, spread = own.abs().mean(), (own - own.mean()).abs().mean()
+        size, spread = own.abs().mean(), pd.Series(0.0, phi.columns)
+        for feature in phi:
+            effect = delta[feature][members]
+            means = effect.groupby(fine_bands(book, policies, feature)[members]).transform("mean")
+            spread[feature] = (means - effect.mean()).abs().mean()
         close(ours.mean_abs_shap, size)
         close(ours.importance, size / size.sum())
         close(ours.importance_within, spread / spread.sum())
@@ -139,8 +173,9 @@ def test_breakdowns(case):
 
 
 def test_relativities(case):
-    book, policies, phi, outcome, groups, *_ = case
-    table = book.query("FROM relativities")
+    book, policies, phi, outcome, groups, *_, delta = case
+    table, curves = book.query("FROM relativities"), book.query("FROM curves")
+    references = book.query("FROM features").set_index("feature").reference
     for feature in phi:
         x = policies[feature]
         if x.dtype == float:
@@ -148,9 +183,13 @@ def test_relativities(case):
         else:
             levels = as_text(x).replace("(missing)", "~")  # last
         book_base = outcome.weight.groupby(levels).sum().idxmax()
+        if x.dtype == float:
+            inside = x[levels == book_base]
+            median = np.quantile(inside, 0.5, weights=outcome.weight[inside.index], method="inverted_cdf")
+            assert float(references[feature]) == median
         for key, members in shown(groups).items():
             ours = table[(table.peer_group == key) & (table.feature == feature)].sort_values("level_order")
-            own, level = outcome.loc[members].assign(phi=phi[feature]), levels[members]
+            own, level = outcome.loc[members].assign(phi=phi[feature], delta=delta[feature]), levels[members]
             count, weight = level.value_counts().sort_index(), own.weight.groupby(level).sum()
             means = own.mul(own.weight, axis=0).groupby(level).sum().div(weight, axis=0).mask(count < 10)
             assert list(ours.n_policies) == list(count)
@@ -159,11 +198,16 @@ def test_relativities(case):
                 continue
             base = book_base if count.get(book_base, 0) >= 10 else weight[count >= 10].idxmax()
             assert list(ours.is_base) == list(count.index == base)
-            close(ours.relativity, np.exp(means.phi - means.phi[base]))
+            close(ours.relativity, np.exp(means.delta - means.delta[base]))
+            close(ours.shap_relativity, np.exp(means.phi - means.phi[base]))
             close(ours[["actual", "predicted"]], means[["actual", "predicted"]])
             factor = np.exp(own.phi.groupby(level).mean()).mask(count < 10)
             close(ours.relativity_mean_one, factor / factor.mean())
             if x.dtype == float:
+                fine = fine_bands(book, policies, feature)[members]
+                curve = (own.delta * own.weight).groupby(fine).sum() / own.weight.groupby(fine).sum()
+                drawn = curves[(curves.peer_group == key) & (curves.feature == feature)].sort_values("level_order")
+                close(drawn.relativity, np.exp(curve - means.delta[base]).mask(fine.value_counts() < 10))
                 for band in (
                     ours[ours.level != "(missing)"].fillna({"band_low": -np.inf, "band_high": np.inf}).itertuples()
                 ):
@@ -171,7 +215,7 @@ def test_relativities(case):
 
 
 def test_interactions(case):
-    book, _, phi, _, groups, model, rows = case
+    book, _, phi, _, groups, model, rows, _ = case
     inside = np.flatnonzero(phi.index.isin(groups["old"]))
     strength = 2 * np.abs(model.predict(rows.slice(inside), pred_interactions=True)).mean(axis=0)
     ours = book.query("FROM interactions WHERE peer_group = 'old'")
@@ -203,9 +247,9 @@ def test_metrics(case):
     assert lift.predicted.is_monotonic_increasing and len(lift) == 10
 
 
-@pytest.mark.parametrize("table", ["importance", "breakdowns", "relativities"])
+@pytest.mark.parametrize("table", MACROS)
 def test_macros_equal_the_stored_tables(case, table):
-    book, order = case[0], "ORDER BY feature" + (", level" if table != "importance" else "")
+    book, order = case[0], "ORDER BY " + {"importance": "feature", "benchmarks": "period"}.get(table, "feature, level")
     stored = book.query(f"FROM {table} WHERE peer_group = 'old' {order}")
     stored = stored.drop(columns=["peer_group", "ci_low", "ci_high"], errors="ignore")
     assert_frame_equal(book.query(f"FROM {table}_for(year_built < 1970) {order}"), stored)
@@ -216,9 +260,7 @@ def test_macros_equal_the_stored_tables(case, table):
 def test_an_old_client_gets_the_same_answers(case):
     book = case[0]
     names = book.query("SELECT table_name FROM information_schema.tables WHERE table_name NOT IN ('release', 'model')")
-    queries = [
-        f"FROM {name}_for(year_built < 1970 AND state <> 'FL')" for name in ("importance", "breakdowns", "relativities")
-    ]
+    queries = [f"FROM {name}_for(year_built < 1970 AND state <> 'FL')" for name in MACROS]
     queries += [
         f"FROM explain_policy('{case[2].index[0]}')",
         *(f"SELECT count(*) FROM {name}" for name in names.table_name),
@@ -245,6 +287,33 @@ def test_a_macro_never_reads_the_callers_tables(published):
             assert "__book" in str(error)
         db.execute("USE book")
         assert db.sql("SELECT max(n_policies) FROM importance_for(true)").fetchall() == [(6000,)]
+
+
+def test_levels_are_suppressed_by_policyholder(book):
+    rare = book.frame.index < 24  # six rows each of four policyholders
+    frame = book.frame.assign(holder=book.frame.index // 6, state=book.frame.state.mask(rare, "ZZ"))
+    book.save(frame.assign(year=frame.year.mask(rare, 2001), year_built=frame.year_built.fillna(1990).mask(rare)))
+    book.set(data={"split_by": "holder", "period": "year"}).publish()
+    for table, cell in [
+        ("relativities", "level = 'ZZ'"),
+        ("breakdowns", "level = 'ZZ'"),
+        ("breakdowns", "feature = 'year_built' AND level = '(missing)'"),
+        ("curves", "feature = 'year_built' AND level = '(missing)'"),
+        ("benchmarks", "period = 2001"),
+    ]:
+        for query in (f"FROM {table} WHERE peer_group = 'all' AND {cell}", f"FROM {table}_for(true) WHERE {cell}"):
+            assert book.query(query)[["n_policies", "suppressed"]].to_numpy().tolist() == [[24, True]]
+    assert not book.query("FROM relativities WHERE peer_group = 'all' AND level = 'FL'").suppressed.item()
+
+
+def test_fine_bands_are_round_and_narrower_in_the_tails(published):
+    curve = published.query("FROM curves WHERE peer_group = 'all' AND feature = 'units' ORDER BY level_order")
+    assert 24 <= len(curve) <= 31 and (curve.band_high.dropna() % 1 == 0).all()
+    assert max(curve.n_policies.iloc[0], curve.n_policies.iloc[-1]) < curve.n_policies.max() / 5
+    assert (
+        list(published.query("FROM curves WHERE peer_group = 'all' AND feature = 'deductible'").is_base).count(True)
+        == 1
+    )
 
 
 def test_the_users_bands_and_base(book):

@@ -13,7 +13,6 @@ from support import TUNED, Book, free_port
 from benchmarks import faults
 from shap_assets.errors import UserError
 from shap_assets.onboarding.demo import generate
-from shap_assets.pipeline import portfolio
 from shap_assets.store import history, releases
 
 REFRESH = [sys.executable, "-m", "shap_assets", "refresh", "-p"]
@@ -140,6 +139,6 @@ def test_a_cluster_gives_the_local_tables_though_a_worker_is_killed(tmp_path):
 
 
 def test_an_unreachable_scheduler(book, monkeypatch):
-    monkeypatch.setattr("shap_assets.pipeline.compute.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("shap_assets.compute.CONNECT_SECONDS", 1)
     with pytest.raises(UserError, match="cannot reach the Dask scheduler"):
         book.set(compute={"scheduler": f"tcp://127.0.0.1:{free_port()}"}).publish()

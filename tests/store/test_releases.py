@@ -7,10 +7,10 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 import pytest
+from shap_assets.pipeline import checks, modelling
 
 from shap_assets.errors import UserError
 from shap_assets.onboarding.demo import generate
-from shap_assets.pipeline import checks, modelling
 
 
 def change(book, seed, rows=1200):

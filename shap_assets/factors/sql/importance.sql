@@ -1,24 +1,17 @@
-{# Like every formula here, this reads `__members`: a row for each policy in each group `__grp`. #}
-WITH means AS (
-    SELECT __grp, count(*) AS n_policies
-    {% for f in features %}
-        , avg({{ f.shap }}) AS mean_{{ f.position }}
-        , avg(abs({{ f.shap }})) AS size_{{ f.position }}
-        , avg(exp(abs({{ f.shap }}))) AS swing_{{ f.position }}
-    {% endfor %}
-    FROM __members GROUP BY __grp
-), spreads AS (
-    SELECT m.__grp
-    {% for f in features %}
-        , avg(abs(m.{{ f.shap }} - means.mean_{{ f.position }})) AS spread_{{ f.position }}
-    {% endfor %}
-    FROM __members m JOIN means ON m.__grp = means.__grp GROUP BY m.__grp
+WITH by_band AS (
+    SELECT __grp, position, sum(n_policies) AS n, sum(shap) AS shap, sum(size) AS size, sum(swing) AS swing,
+        sum(effect) / sum(n_policies) AS band_effect,
+        sum(sum(effect)) OVER own / sum(sum(n_policies)) OVER own AS group_effect
+    FROM __cells
+    GROUP BY __grp, position, __band
+    WINDOW own AS (PARTITION BY __grp, position)
 ), by_feature AS (
-    SELECT __grp, n_policies, unnest([{{ features | map(attribute="name") | map("literal") | join(", ") }}]) AS feature
-    {% for column in ["mean", "size", "swing", "spread"] %}
-        , unnest([{% for f in features %}{{ column }}_{{ f.position }}{{ ", " if not loop.last }}{% endfor %}]) AS {{ column }}
-    {% endfor %}
-    FROM means JOIN spreads USING (__grp)
+    SELECT __grp, position, CAST(sum(n) AS BIGINT) AS n_policies,
+        sum(shap) / sum(n) AS mean, sum(size) / sum(n) AS size, sum(swing) / sum(n) AS swing,
+        {# A feature with one level has one mean, so its spread is exactly 0. #}
+        sum(n * abs(band_effect - group_effect)) / sum(n) AS spread
+    FROM by_band
+    GROUP BY __grp, position
 )
 SELECT
     __grp,
@@ -28,8 +21,8 @@ SELECT
     n_policies,
     size AS mean_abs_shap,
     size / nullif(sum(size) OVER (PARTITION BY __grp), 0) AS importance,
-    spread / nullif(sum(spread) OVER (PARTITION BY __grp), 0) AS importance_within,
+    CASE WHEN spread = 0 THEN 0 ELSE spread / sum(spread) OVER (PARTITION BY __grp) END AS importance_within,
     mean AS avg_impact,
     (exp(mean) - 1) * 100 AS avg_impact_pct,
     swing AS mean_relativity
-FROM by_feature
+FROM by_feature JOIN (SELECT DISTINCT position, feature FROM __levels) USING (position)

@@ -5,4 +5,4 @@ SELECT *,
     ) AS INTEGER) AS "rank"
 FROM __strengths
 WHERE mean_abs_interaction > 0
-ORDER BY "rank"
+ORDER BY __grp, "rank"

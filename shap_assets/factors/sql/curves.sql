@@ -1,0 +1,2 @@
+{% from "factors/sql/means.sql" import against_base %}
+{{ against_base(fine=true) }}

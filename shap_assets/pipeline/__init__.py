@@ -1,1 +1,0 @@
-"""The steps of a refresh, each cached. Dagster calls them; they know nothing of it."""
