@@ -17,7 +17,9 @@ MAX_GROUPS = 5_000
 
 @dataclass(frozen=True)
 class Groups:
-    groups: pa.Table  # grp, peer_group, definition, n_policies, and the reason if it is suppressed
+    groups: (
+        pa.Table
+    )  # grp, peer_group, definition, n_policies, the number of its `by` set, and any reason to suppress it
     membership: pa.Table  # grp and __row, in that order
     rows_per_holder: int  # the most rows that share a split_by value
 
@@ -79,27 +81,28 @@ def find_groups(rows: pa.Table, settings: PeerGroups, split_by: list[str], has_h
         raise UserError(f"the whole book has only {reasons[0]}: add data, or lower [peer_groups] min_policies")
     groups = {
         "grp": np.arange(len(listed), dtype=np.int32),
-        "peer_group": [key for key, _ in listed],
-        "definition": [definition for _, definition in listed],
+        "peer_group": [key for key, _, _ in listed],
+        "definition": [definition for _, definition, _ in listed],
+        "by": pa.array([by for _, _, by in listed], pa.int32()),
         "n_policies": sizes,
         "reason": pa.array(reasons, pa.string()),
     }
     return Groups(pa.table(groups), membership.take(order).combine_chunks(), rows_per_holder)
 
 
-def _find(db: sql.Connection, settings: PeerGroups, has_holdout: bool) -> tuple[list[tuple[str, str]], pa.Table]:
-    """List each group's key and its SQL condition, and select its rows from the view `policies`."""
-    groups: list[tuple[str, str]] = []
+def _find(db: sql.Connection, settings: PeerGroups, has_holdout: bool) -> tuple[list[tuple], pa.Table]:
+    """List each group's key, SQL condition and `by` set, and select its rows from the view `policies`."""
+    groups: list[tuple[str, str, int | None]] = []
     members = []
 
     def add(key: str, definition: str, condition: str) -> None:
         members.append(db.sql(f"SELECT {len(groups)} AS grp, __row FROM policies WHERE {condition}").to_arrow_table())
-        groups.append((key, definition))
+        groups.append((key, definition, None))
 
     add("all", "true", "true")
     if has_holdout:
         add("holdout", "split = 'holdout'", "__holdout")  # the definition is on `predictions`
-    for columns in {frozenset(by): list(dict.fromkeys(by)) for by in settings.by}.values():
+    for at, columns in enumerate({frozenset(by): list(dict.fromkeys(by)) for by in settings.by}.values()):
         names = list(map(sql.ident, columns))
         room = MAX_GROUPS - len(groups) - len(settings.named)
         found = db.sql(
@@ -119,6 +122,7 @@ def _find(db: sql.Connection, settings: PeerGroups, has_holdout: bool) -> tuple[
             (
                 ",".join(f"{_escape(column)}={_escape(value)}" for column, value in row.items()),
                 " AND ".join(_condition(column, value) for column, value in row.items()),
+                at,
             )
             for row in found.to_pylist()
         ]
