@@ -3,12 +3,9 @@
 import json
 import logging
 import time
-from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 from shap_assets import sql
@@ -17,6 +14,7 @@ from shap_assets.factors.formulas import ORDER
 from shap_assets.factors.tables import beside
 from shap_assets.graph.code import library_version
 from shap_assets.graph.refresh import Refresh
+from shap_assets.store.changes import note_changes
 from shap_assets.store.database import fill, writing
 from shap_assets.store.history import without_passwords
 from shap_assets.store.releases import new_release
@@ -105,7 +103,7 @@ def _write(refresh: Refresh, checks: pa.Table) -> str:
         fill(db, beside(policies, *additions), contents, **template)
         releases.history.gather(db, kept.values())
         if previous in kept:
-            _note_changes(db, kept[previous])
+            note_changes(db, kept[previous])
         _verify(db)
     return release["release_id"]
 
@@ -132,13 +130,6 @@ def _release(refresh: Refresh, n_excluded: int) -> dict[str, Any]:
         "model_id": refresh.facts("model")["model_id"],
         "loading": policies["loading"],
     }
-
-
-def _note_changes(db: sql.Connection, previous: Path) -> None:
-    with suppress(duckdb.IOException, duckdb.SerializationException):  # a damaged release has nothing to compare with
-        db.execute(f"ATTACH {sql.literal(previous)} AS __previous (READ_ONLY)")
-        previous_format = sql.scalar(db, "SELECT format_version FROM __previous.release")
-        db.execute(sql.render("store/changes.sql", previous_format=previous_format))
 
 
 def _verify(db: sql.Connection) -> None:

@@ -7,7 +7,7 @@ class Terms(NamedTuple):
     rate: str  # what `actual` and `predicted` measure
     amount: str  # what a rate times the policy's limit or exposure is
     weight: str
-    format: str  # of a rate; valid in both Python and d3
+    format: str  # of a rate
 
 
 TERMS = {
@@ -15,6 +15,8 @@ TERMS = {
     "frequency": Terms("claim frequency", "claims", "exposure", ".2%"),
     "severity": Terms("average claim", "claim size", "claims", ",.0f"),
     "pure_premium": Terms("pure premium", "claim cost", "exposure", ",.2f"),
+    "premium": Terms("premium", "premium", "policies", ",.2f"),  # a rate is an amount of money
+    "risk_premium": Terms("risk premium", "claim cost", "exposure", ",.2f"),
 }
 NO_INTERVALS = {
     "own": "There are no intervals: they come from refitting, and this model was trained elsewhere.",
