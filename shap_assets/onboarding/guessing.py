@@ -118,8 +118,10 @@ def _outcome(survey: Survey, choice: Choice, timing: Timing, listing: Listing | 
 def _why_unfit(survey: Survey, name: str) -> str | None:
     if name.lower() == "peer_group" or name.startswith("__"):
         return "the published tables use this name"
-    if survey.levels[name] < 2:
-        return "it is the same in every row" if survey.levels[name] else "it is empty"
+    if survey.levels[name] == 0:
+        return "it is empty"
+    if survey.levels[name] == 1 and survey.frame[name].isna().mean() < 0.01:  # else it is a tick or a blank
+        return "it is the same in every row"
     return None
 
 
@@ -160,7 +162,8 @@ def _kind(survey: Survey, name: str, timing: Timing) -> str:
         return "boolean"
     coded = survey.is_whole(name) and (names.CODE(name) or names.ID(name)) and not survey.holds_years(name)
     mixed = name in survey.unreadable and survey.levels[name] <= FEW_LEVELS  # such as 1, 2, 3 and "4+"
-    return "numeric" if survey.readings[name] == "number" and not coded and not mixed else "categorical"
+    measured = survey.readings[name] == "number" and survey.levels[name] > 1
+    return "numeric" if measured and not coded and not mixed else "categorical"
 
 
 def _peer_groups(survey: Survey, categorical: list[str]) -> list[str]:

@@ -38,9 +38,9 @@ class _Recurrence:
         even = mean >= 2 and counts.var() < 0.3 * (mean - 1)
         runs = 1 + np.count_nonzero(np.diff(codes))
         together = runs < 1.1 * len(counts) and mean > 1.2 and counts.max() < 10 * mean
-        unique = counts.max() == 1 or bool(
-            period and counts.max() <= survey.levels[period] and survey.repeats([name, period]) == 0
-        )
+        unique = counts.max() == 1
+        if period and not unique and counts.max() <= survey.levels[period] <= MAX_ROWS_EACH:
+            unique = survey.repeats([name, period]) == 0
         return cls(len(counts), mean, unique, bool(even or together))
 
 

@@ -15,7 +15,7 @@ from shap_assets.onboarding.survey import FEW_LEVELS, Survey, is_count
 
 Leaks = Iterator[tuple[str, str]]  # a column, and what shows it to be a leak
 
-MIN_ROWS = 20
+HANDFUL, MIN_ROWS = 10, 20
 MAX_TERMS = 12  # in a sum or a product
 MAX_WITNESSES = 30
 SIZE_RATIO = 20  # a sum insured is at least this many times its premium
@@ -55,25 +55,35 @@ def _claim_leaks(survey: Survey, claims: pd.Series, outcome: Outcome, columns: l
     rest = []
     for name in columns:
         column = survey.frame[name]
-        codes = pd.factorize(column)[0] + 1
-        usual = codes == np.bincount(codes[~claimed]).argmax()
-        usual_with_claims = codes == np.bincount(codes[claimed]).argmax()
-        # A column that is set in a handful of rows is no loss, so less proof will do.
-        handful = 0 < (~usual).sum() < MIN_ROWS and usual[~claimed].all() and quiet[~usual].sum() > 2
-        if handful or (usual[~claimed].mean() > 0.9 and _absent((~claimed & ~usual).sum(), quiet[~usual].sum())):
-            yield name, "it is set only where there are claims"
-        elif usual[~claimed].mean() > 0.5 and _absent((claimed & usual).sum(), (1 - quiet[usual]).sum(), 0.01):
-            yield name, "it is set wherever there are claims"
-        elif (~usual_with_claims[~claimed]).mean() > 0.8 and _absent(
-            (claimed & ~usual_with_claims).sum(), (1 - quiet[~usual_with_claims]).sum(), 0.01
-        ):
-            yield name, "it is set only where there are no claims"
+        when = _when_set(column, claimed, quiet)
+        if when:
+            yield name, f"it is set {when}"
         elif not names.EARLIER(name) and _same_period(column, name, outcome):
             yield name, "it counts other claims of the same period"
         elif survey.readings[name] == "number":
             rest.append(name)
     if is_count(claims):
         yield from _beats_chance(survey.frame[rest].fillna(0), claims.fillna(0))
+
+
+def _when_set(column: pd.Series, claimed: np.ndarray, quiet: np.ndarray) -> str | None:
+    """Say how a column's departures from its usual value go with claims, if they do so all but without exception."""
+    codes = pd.factorize(column)[0] + 1
+    usual = codes == np.bincount(codes[~claimed]).argmax()
+    # A column that is set in a handful of rows is no loss, so less proof will do.
+    if 0 < (~usual).sum() < min(HANDFUL, len(usual) / 20) and usual[~claimed].all() and quiet[~usual].mean() > 0.3:
+        return "only where there are claims"
+    if usual[~claimed].mean() > 0.9 and _absent((~claimed & ~usual).sum(), quiet[~usual].sum()):
+        return "only where there are claims"
+    # A running count that takes in this period is never 0 beside a claim, however few of its rows are 0.
+    is_tally = column.dtype.kind == "f" and column.nunique() > 2 and column.min() == 0 and column.max() < 100
+    unset = (column == 0).to_numpy() if is_tally else usual
+    if (is_tally or unset[~claimed].mean() > 0.5) and _absent((claimed & unset).sum(), (1 - quiet[unset]).sum(), 0.01):
+        return "wherever there are claims"
+    unusual = codes != np.bincount(codes[claimed]).argmax()
+    if unusual[~claimed].mean() > 0.8 and _absent((claimed & unusual).sum(), (1 - quiet[unusual]).sum(), 0.01):
+        return "only where there are no claims"
+    return None
 
 
 def _absent(seen: float, expected: float, tolerance: float = 0.05) -> bool:

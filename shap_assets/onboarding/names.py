@@ -25,7 +25,7 @@ class Hint:
 
 
 _PREMIUM = "premiums?|prem|gwp|prae?mie|primes?|premie|prima|premio|beitrag|cotisation|skladka"
-_CLAIMS = "claims?|sinistres?|schae?den|siniestros?|sinistr(?:i|os?)|schades?|skad(?:or|er)|szkod"
+_CLAIMS = "claims?|sin|sinistres?|schae?den|siniestros?|sinistr(?:i|os?)|schades?|skad(?:or|er)|szkod"
 _COUNT = "n|nb|nbr|no|nr|num|number|count|cnt|nombre|anzahl|anz|zahl|aantal|antall?|numero|liczba"
 _COST = "amount|amt|cost|costs|montant|cout|charge|aufwand|hoe?he|betrag|importe|coste?|costo|importo|bedrag|last"
 _OF = "(?:of|de|di)?"
@@ -33,7 +33,7 @@ _OF = "(?:of|de|di)?"
 # Patterns for a whole name without its spaces. The first pattern that fits any column wins.
 ROLES = {
     "premium": [
-        rf"(gross|total|annual|written|policy|jahres|brutto)*({_PREMIUM})(amount|amt|total|annuelle|anual|usd|eur|gbp)?",
+        rf"(gross|total|annual|written|policy|jahres|brutto)*({_PREMIUM})(amount|amt|tot|total|annuelle|anual|usd|eur|gbp)?",
         r".*(premium|prae?mie).*|prem(?!is|ier).*",
     ],
     "limit": [
@@ -42,7 +42,7 @@ ROLES = {
         r"|(capital|somme|valeur)assuree?|(suma|capital)asegurad[ao]|sommaassicurata|verzekerd(esom|bedrag)",
         r"(?!sub).*limit|.*cov|coverage(amount)?",
     ],
-    "claims": [rf"({_COUNT}){_OF}({_CLAIMS})|({_CLAIMS})({_COUNT})", rf"{_CLAIMS}|freq|frequency"],
+    "claims": [rf"(({_COUNT}){_OF}({_CLAIMS})|({_CLAIMS})({_COUNT}))(year|total)?", rf"{_CLAIMS}|freq|frequency"],
     "exposure": [
         r"(earned)?(exposure|expo|exp|exposition|exposicion|esposizione|exposicao)(in)?(years?|months?|weeks?|days?)?"
         r"|(policy|car|vehicle|earned)years|jahreseinheiten",
@@ -60,7 +60,7 @@ ROLES = {
     "months": [r"(policy)?term(in)?(months?|mths)?|(duration)?months|laufzeit(monate)?"],
 }
 
-START = Hint("eff from von ab", "incept effective start begin debut effet inicio inizio decorrenza ingang")
+START = Hint("eff beg from von ab", "incept effective start begin debut effet inicio inizio decorrenza ingang")
 END = Hint("exp end to until bis fin fine ende eind", "expir end_date ablauf echeance vencim scadenza einddat")
 STAMP = Hint("ts loaded", "timestamp load_(at|date|dt|time) extract ingest created updated modified snapshot")
 LOADING = Hint("etl dwh", "(batch|load|run)_(id|no|number) source_file")
@@ -104,10 +104,11 @@ SEX = Hint(
     "sex[eo]? sesso genero ^genre$ kon kjonn koen plec male female homme femme ^title$ salutation anrede civilite пол",
     r"(?<!es)(?<!us)(?<!le)sex\b ^sex gender geschlecht geslacht sukupuoli pohlav cinsiyet kelamin 性別 性别",
 )
+INITIALS = Hint("", "constr pay freq bill gear size")  # where M and F are masonry and frame, or the like
 PROTECTED = Hint(
     "race raza rasse caste",
-    "ethni etnia religio konfession nationalit nacionalidad staatsangeh citizenship pregnan sexual marital married"
-    r" familienstand e(sta(do)?|tat)_civil ^disab(led|ility)$",
+    "ethni etnia religio konfession nationalit nacionalidad staatsangeh citizenship pregnan sexual"
+    r" mari(tal|_stat) married familienstand e(sta(do)?|tat)_civil ^disab(led|ility)$",
 )
 
 PRICE = Hint(

@@ -52,7 +52,7 @@ def _is_birth(survey: Survey, name: str, timing: Timing) -> bool:
 
 def find_protected(survey: Survey) -> dict[str, str]:
     """The columns that give sex, race and the like, each with what it gives."""
-    few = [name for name, levels in survey.levels.items() if 2 <= levels <= 12]
+    few = [name for name, levels in survey.levels.items() if 1 <= levels <= 30]
     sexes = [name for name in few if names.SEX(name) or _holds_sexes(survey, name)]
     found = {name: "a protected trait" for name in survey.readings if names.PROTECTED(name)}
     for name in few:
@@ -62,7 +62,7 @@ def find_protected(survey: Survey) -> dict[str, str]:
 
 
 def _holds_sexes(survey: Survey, name: str) -> bool:
-    if survey.readings[name] != "label" or "constr" in names.spaced(name):  # masonry or frame
+    if survey.readings[name] != "label" or names.INITIALS(name):
         return False
     shares = survey.frame[name].value_counts(normalize=True)
     male, female = ([label for label in shares.index if hint(label)] for hint in (_MALE, _FEMALE))
@@ -74,7 +74,7 @@ def _holds_sexes(survey: Survey, name: str) -> bool:
 
 def _same_split(survey: Survey, name: str, other: str) -> bool:
     """Whether a column is another under different labels."""
-    if survey.levels[name] != survey.levels[other]:
+    if survey.levels[name] != survey.levels[other] or survey.levels[name] < 2:
         return False
     pairs = survey.frame[[name, other]].dropna().drop_duplicates()
     return len(pairs) == survey.levels[name] and bool((pairs.nunique() == len(pairs)).all())

@@ -44,6 +44,14 @@ def choose_target(survey: Survey, timing: Timing, listed: bool) -> Choice:
         needed = [key for key in TARGET_KEYS[kind] if key in roles and not (key == "exposure" and timing.term)]
         return [key for key in needed if not found[key]]
 
+    def blanks(kind: str) -> list[str]:
+        """The columns of claims that are often empty. A refresh would exclude those rows."""
+        columns = [] if kind == "severity" else found.get(TARGET_KEYS[kind][0], [])
+        return [n for n in columns if n not in found["premium"] and survey.frame[n].isna().mean() > MAX_UNUSABLE]
+
+    def doubtful(kind: str) -> bool:
+        return bool(blanks(kind)) or not set(flagged) <= set(TARGET_KEYS[kind])
+
     flagged = [role for role in roles if role in options]
     kinds = [options["kind"]] if "kind" in options else ["risk_premium"] if listed else list(TARGET_KEYS)
     kinds = [kind for kind in kinds if set(flagged) <= set(_keys(kind))]
@@ -51,7 +59,7 @@ def choose_target(survey: Survey, timing: Timing, listed: bool) -> Choice:
         used = [f"--{key}" for key in ("kind", "claims_file", *flagged) if key in options]
         raise UserError(f"no kind of target takes all of {', '.join(used).replace('_', '-')}: leave one out")
     # A kind that is complete, else the one for which most has been found.
-    kind = min(kinds, key=lambda kind: (len(lacking(kind)) / len(TARGET_KEYS[kind]), _ignores(kind, flagged)))
+    kind = min(kinds, key=lambda kind: (len(lacking(kind)) / len(TARGET_KEYS[kind]), doubtful(kind)))
     if lacking(kind):
         recognised = len(kinds) < len(TARGET_KEYS) or any(found[key] for key in TARGET_KEYS[kind])
         raise UserError(_ask(survey, kind, lacking(kind)) if recognised else _ask_for_any(survey))
@@ -62,6 +70,9 @@ def choose_target(survey: Survey, timing: Timing, listed: bool) -> Choice:
             raise UserError(f"the {key} could be any of {found[key]}: pass --{key} COLUMN")
         if len(found.get(key, [])) == 1 and (key in TARGET_KEYS[kind] or key in flagged):
             choice.settings[key] = found[key][0]
+    choice.notes += [
+        f"{name} is often empty, and such rows are unusable: write 0 for no claim" for name in blanks(kind)
+    ]
     _settle_exposure(survey, timing, choice)
     _settle_price(survey, timing, choice)
     return choice
@@ -69,10 +80,6 @@ def choose_target(survey: Survey, timing: Timing, listed: bool) -> Choice:
 
 def _keys(kind: str) -> tuple[str, ...]:
     return (*TARGET_KEYS[kind], "claims") if kind == "pure_premium" else TARGET_KEYS[kind]
-
-
-def _ignores(kind: str, flagged: list[str]) -> bool:
-    return not set(flagged) <= set(TARGET_KEYS[kind])
 
 
 def _candidates(survey: Survey, role: str) -> list[Any]:

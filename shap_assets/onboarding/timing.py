@@ -13,11 +13,8 @@ from shap_assets.reading.dates import years_between
 
 PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": 52.0, "days": 365.25}
 USUAL_TERMS = {1: 1.0, 0.5: 0.6, 0.25: 0.4, 2: 0.4, 3: 0.4, 1 / 12: 0.3}  # in years, with their worth as evidence
-FULL_TERMS = {  # what the longest policies run, in each unit
-    "months": [6, 12, 24, 36],
-    "weeks": [52, 53],
-    "days": [*range(180, 185), *range(358, 368), 730, 731, 1095, 1096],
-}
+ONE_YEAR = {"months": [12], "weeks": [52, 53], "days": list(range(358, 368))}
+OTHER_TERMS = {"months": [6, 24, 36], "weeks": [], "days": [*range(180, 185), 730, 731, 1095, 1096]}
 MAX_DATES = 12  # that are tried in pairs
 
 
@@ -78,12 +75,10 @@ def _term_dates(survey: Survey) -> list[str]:
 
 
 def _unit_reached(column: pd.Series) -> str | None:
-    """The unit in which the longest exposures are a full term."""
-    longest = round(column.quantile(0.99, interpolation="higher"))
-    commonest = column.mode()[0]
-    piled = (column == commonest).mean() > 0.2 and commonest >= column.median()
-    for unit, terms in FULL_TERMS.items():
-        if longest in terms or round(column.max()) in terms or (piled and commonest in terms):
+    """The unit in which the longest exposures are a year, or in which many are another usual term."""
+    longest = {round(column.quantile(0.99)), round(column.max())}
+    for unit, year in ONE_YEAR.items():
+        if longest & set(year) or column.isin(year + OTHER_TERMS[unit]).mean() > 0.3:
             return unit
     return None
 
@@ -101,7 +96,7 @@ def exposure_unit(survey: Survey, name: str, timing: Timing) -> str:
     for unit, hint in (("days", names.DAYS), ("weeks", names.WEEKS), ("months", names.MONTHS), ("years", names.YEARS)):
         if hint(name):
             return unit
-    if column.empty or column.median() <= 2:
+    if column.empty or column.median() <= (1 if survey.is_whole(name) else 2):
         return "years"
     # Time on risk stops at the term. A long tail comes of fleets, payrolls, or rows that are sums of policies.
     long_tail = column.quantile(0.99) > 4 * column.median()

@@ -74,6 +74,7 @@ def test_a_policy_that_renews_is_split_as_one_and_its_sum_insured_stays(draft, p
         ("x", "categorical", lambda r: r.choice(list("ABCDEFHKM"), N)),
         ("x", "categorical", lambda r: r.choice(list("HML"), N)),
         ("vehicle_modified", "boolean", lambda r: r.choice(["Y", "N"], N)),
+        ("x", "categorical", lambda r: r.choice(["X", ""], N)),
         ("in_essex", "boolean", lambda r: r.choice(["Y", "N"], N)),
         ("x", "categorical", lambda r: r.choice(["1", "2", "3", "4+"], N, p=[0.5, 0.3, 0.14, 0.06])),
     ],
@@ -175,8 +176,9 @@ def test_exposure_is_published_in_years(draft, claimed, rng, name, unit, values)
     assert np.sum(clean(draft(book).column_plan).rows["__weight"]) == pytest.approx(years, rel=0.005)
 
 
-def test_an_exposure_of_unknown_unit_is_refused(draft, claimed, rng):
-    book = claimed.assign(exposure=rng.integers(3, 100, N))
+@pytest.mark.parametrize("longest", [3, 6, 100])
+def test_an_exposure_of_unknown_unit_is_refused(draft, claimed, rng, longest):
+    book = claimed.assign(exposure=rng.integers(1, longest + 1, N))
     with pytest.raises(UserError, match="--exposure-unit"):
         draft(book)
     assert draft(book, exposure_unit="days").target.exposure_unit == "days"

@@ -104,6 +104,8 @@ CLAIM_LEAKS = {
     "a code for none": lambda b, r: only(b, b.claims > 0, r.integers(1, 300, len(b)), -1),
     "a date": lambda b, r: only(b, b.claims > 0, pd.Timestamp(2024, 1, 1) + pd.to_timedelta(b.index % 360, "D"), None),
     "all perils' count": lambda b, r: {"x": b.claims + r.poisson(0.2, len(b))},
+    "a history that takes in this year": lambda b, r: {"claims_history": b.claims + r.poisson(1.5, len(b))},
+    "the third claim's cost": lambda b, r: only(b, b.claims > 2, r.gamma(1, 900, len(b)), 0),
     "a bonus for no claims": lambda b, r: only(b, b.claims == 0, r.uniform(10, 90, len(b)), 0),
     "another peril's count": lambda b, r: {"x": r.poisson(0.5 * b.exposure)},
     "another peril, by name": lambda b, r: {"nb_sinistres_vol": r.poisson(0.05, len(b))},

@@ -29,7 +29,7 @@ def test_the_join_and_the_amount_are_found_by_their_values(draft, panel, rng):
 
 
 def test_the_date_of_loss_picks_among_a_policys_terms(draft, panel, rng):
-    panel["alku"] = pd.to_datetime(panel.year, format="%Y") + pd.to_timedelta(panel.index % 500 // 10, "D")
+    panel["alku"] = pd.to_datetime(panel.year.astype(str), format="%Y") + pd.to_timedelta(panel.index % 500 // 10, "D")
     panel["loppu"] = panel.alku + pd.to_timedelta(364 + (panel.year == 2024), "D")
     claims = listing_of(panel, rng, ["policy_no", "alku"])
     happened = claims.pop("alku") + pd.to_timedelta(rng.integers(0, 360, len(claims)), "D")
