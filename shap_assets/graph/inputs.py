@@ -1,24 +1,14 @@
 """Steps that take in a model's file and the rates in force. They run on every refresh."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shap_assets.errors import UserError
 from shap_assets.fingerprints import digest
 from shap_assets.settings.location import Location
 from shap_assets.store.releases import RELEASE_ID
-
-
-@dataclass(frozen=True)
-class RatesInForce:
-    """[tariff] current: a file, or an earlier release's rows of tariff_history."""
-
-    fingerprint: str
-    path: str | None = None
-    rows: pa.Table | None = None
+from shap_assets.tariff.current import RatesInForce
 
 
 def model_file(path: Path | None) -> bytes | None:

@@ -1,23 +1,35 @@
 """[tariff]: the shape of the tariff, and what it is compared with."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 from pydantic import Field
 
+from shap_assets.errors import suggestion
 from shap_assets.settings.features import Features
 from shap_assets.settings.section import Names, Section
 
+Relativity = Annotated[float, Field(gt=0, strict=True)]
+
 
 class Tariff(Section):
-    max_bands: int = Field(default=12, ge=2, le=12)
-    two_way_tables: int = Field(default=6, ge=0, le=20)
+    max_bands: int = Field(default=12, ge=2, le=40)
+    two_way_tables: int = Field(default=20, ge=0, le=40)
     current: str | None = None
     current_premium: str | None = None
     controls: Names = []
+    overrides: dict[str, Annotated[dict[str, Relativity], Field(min_length=1)]] = {}
 
     def problems(self, features: Features) -> Iterator[str]:
+        kinds = features.kinds
         if self.current and self.current_premium:
             yield "[tariff] has both current and current_premium: keep one"
-        for name in self.controls:
-            if name not in features.kinds:
-                yield f"[tariff] controls names {name!r}, which is not a feature"
+        for setting, names in (("[tariff] controls", self.controls), ("[tariff.overrides]", list(self.overrides))):
+            for name in names:
+                if name not in kinds:
+                    yield f"{setting} names {name!r}, which is not a feature{suggestion(name, list(kinds))}"
+        for name in self.overrides:
+            if name in self.controls:
+                yield f"[tariff.overrides] names {name!r}, which is a control and so is never rated: keep one"
+        if kinds and kinds.keys() <= set(self.controls):
+            yield "[tariff] controls names every feature, which leaves nothing to rate on"

@@ -1,150 +1,157 @@
-"""A multiplicative tariff that imitates the model: a base rate, one-way tables and a few two-way ones.
+"""Fit a multiplicative tariff to the model's predictions: one-way tables, and the two-way ones that help."""
 
-The factors are fitted jointly, by backfitting, to minimise deviance from the model's predictions.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations, product
-from math import prod
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.optimize import isotonic_regression
 
 from shap_assets.factors.levels import Levels
 from shap_assets.model.features import Feature
-from shap_assets.model.targets import FAMILIES, Family
-from shap_assets.settings.project import Project
-from shap_assets.tariff.banding import choose_edges
+from shap_assets.model.targets import FAMILIES
+from shap_assets.tariff import overrides
+from shap_assets.tariff.backfitting import Backfit
+from shap_assets.tariff.banding import candidate_edges, zones
+from shap_assets.tariff.basing import drop_idle, rebase
+from shap_assets.tariff.design import LEAST_BAND_GAIN, Number, Shape, design
+from shap_assets.tariff.rates import Factor, places
+from shap_assets.tariff.tables import Axis
 
-CREDIBILITY_ROWS = 10  # a cell with this many rows of average weight goes half way from 1 to its own value
-LEAST_BAND_GAIN, LEAST_TABLE_GAIN = 5e-5, 1e-3  # as shares of the variance of the model's log predictions
-PAIRED_FEATURES = 15
-MAX_CELLS = 2_000
-SHORTLIST = 30  # pairs that are tried again after the first choice
-SWEEPS = 12
-
-
-@dataclass
-class Factor:
-    """One table of the tariff, over the levels of one feature or two."""
-
-    axes: tuple[Levels, ...]
-    log_values: np.ndarray
-
-    @classmethod
-    def flat(cls, *axes: Levels) -> "Factor":
-        return cls(axes, np.zeros(prod(len(axis.labels) for axis in axes)))
-
-    @property
-    def features(self) -> list[str]:
-        return [axis.feature for axis in self.axes]
-
-    @property
-    def name(self) -> str:
-        return " × ".join(self.features)
-
-    def cells(self, index: dict[str, np.ndarray]) -> np.ndarray:
-        first, *second = (index[axis.feature] for axis in self.axes)
-        return first * len(self.axes[1].labels) + second[0] if second else first
-
-    def rows(self, count: np.ndarray) -> list[tuple[int, dict[str, Any]]]:
-        """Describe each cell. `(missing)` is listed only for a feature that has missing values."""
-        shaped = count.reshape([len(axis.labels) for axis in self.axes])
-        shown = [len(axis.labels) - (not shaped.take(-1, at).any()) for at, axis in enumerate(self.axes)]
-        described = []
-        for places in product(*map(range, shown)):
-            labels = [axis.labels[place] for axis, place in zip(self.axes, places, strict=True)]
-            row: dict[str, Any] = {"factor": self.name, "level": " × ".join(labels)}
-            for suffix, axis, place in zip(("", "_b"), self.axes, places, strict=False):
-                side = suffix or "_a"
-                row |= {f"feature{side}": axis.feature, f"level{side}": axis.labels[place]}
-                row[f"band_low{suffix}"], row[f"band_high{suffix}"] = axis.bounds(place)
-            described.append((int(np.ravel_multi_index(places, shaped.shape)), row))
-        return described
+MAX_ROWS, MAX_VALUES = 150_000, 5_000_000  # in the sample; the latter is rows times features
+LEVEL_ROWS = 50  # the sample has about this many rows of a rare level, or all of them
+MAX_UNZONED, MAX_ZONES = 60, 20
 
 
-def fit_tariff(project: Project, features: list[Feature], levels: dict[str, Levels], rows: pa.Table) -> list[Factor]:
-    """Fit the tables to training rows. `levels` supplies the categories."""
-    fit = _Fit(FAMILIES[project.target.kind], rows, project.model.monotone)
-    variation = max(fit.information @ fit.residual**2, 1e-9)
+@dataclass(frozen=True)
+class Proposal:
+    """A tariff's factors, before its base rate is set."""
 
-    def banded(name: str, curve: np.ndarray, partners: Sequence[np.ndarray] = ()) -> Levels:
-        most, edges = project.tariff.max_bands, sorted(set(project.relativities.bands.get(name, [])))
-        if not 0 < len(edges) < most:
-            x = rows[name].to_numpy()
-            edges = choose_edges(x, curve, fit.information, most, LEAST_BAND_GAIN * variation, partners)
-        return Levels.of_bands(name, edges)
-
-    def band_again(name: str) -> None:
-        """A SHAP curve includes shares of interactions. Band instead on what the other tables leave."""
-        own = [factor for factor in factors if name in factor.features]
-        effect = sum(factor.log_values[factor.cells(index)] for factor in own)
-        partners = [index[other] for factor in own for other in factor.features if other != name]
-        axis = banded(name, effect + fit.score / fit.information, partners)
-        index[name] = axis.index(rows[name]).astype(np.intp)
-        fit.eta -= effect
-        for factor in own:
-            factor.axes = tuple(axis if old.feature == name else old for old in factor.axes)
-            factor.log_values = Factor.flat(*factor.axes).log_values
-            fit.improve([factor], index, sweeps=2)
-        fit.improve(own, index, sweeps=2)
-
-    shap = {feature.name: rows[feature.shap].to_numpy() for feature in features}
-    sizes = [fit.information @ phi**2 for phi in shap.values()]
-    numeric = [feature.name for feature in features if feature.kind == "numeric"]
-    factors = [Factor.flat(banded(name, phi) if name in numeric else levels[name]) for name, phi in shap.items()]
-    index = {factor.name: factor.axes[0].index(rows[factor.name]).astype(np.intp) for factor in factors}
-    fit.improve(factors, index, sweeps=4)
-
-    strongest = [factors[at].axes[0] for at in sorted(np.argsort(sizes)[::-1][:PAIRED_FEATURES])]
-    pairs = [Factor.flat(a, b) for a, b in combinations(strongest, 2) if len(a.labels) * len(b.labels) <= MAX_CELLS]
-    for _ in range(min(project.tariff.two_way_tables, len(pairs))):
-        gains = [fit.gain(pair.cells(index)) for pair in pairs]
-        if max(gains) < LEAST_TABLE_GAIN * variation:
-            break
-        chosen, *pairs = (pairs[at] for at in np.argsort(gains)[::-1][:SHORTLIST])
-        factors.append(chosen)
-        fit.improve(factors, index, sweeps=2)
-    for name in numeric:
-        band_again(name)
-    fit.improve(factors, index)
-    return factors
+    indicated: list[Factor]
+    selected: list[Factor]  # with the overrides
+    bases: dict[str, np.ndarray]  # whether each of a feature's levels is its base, or in its base zone
+    zones: dict[str, np.ndarray]  # each level's, from 1; 0 for a level that an override takes out of its zone
+    overridden: bool
 
 
-class _Fit:
-    """The tariff's log rates as they approach the model's, in rows of average information."""
+def fit_tariff(
+    policies: pa.Table,
+    explained: pa.Table,
+    predictions: pa.Table,
+    features: list[Feature],
+    levels: Mapping[str, Levels],
+    reference: pa.Table,
+    kind: str,
+    shape: Shape,
+    selections: Mapping[str, Mapping[str, float]],
+) -> Proposal:
+    """`levels` supplies the categories, and the one row of `reference` the base levels. No outcome is read."""
+    family, weight = FAMILIES[kind], policies["__weight"].to_numpy()
+    rated = [feature for feature in features if feature.name not in shape.controls]
+    # Less its effect, a policy's prediction is what it would be at the control's reference value.
+    controls = (explained[f"__effect_{f.position}"].to_numpy() for f in features if f.name in shape.controls)
+    target = predictions["__log_predicted"].to_numpy() - sum(controls)
+    rows, chance = _sample(policies, weight * family.curvature(target), rated, levels)
+    exposure = weight[rows] / chance
+    fit = Backfit(family, target[rows], exposure)
 
-    def __init__(self, family: Family, rows: pa.Table, monotone: Mapping[str, int]) -> None:
-        self.family, self.monotone = family, monotone
-        target, weight = rows["__log_predicted"].to_numpy(), rows["__weight"].to_numpy()
-        self.label, self.weight = (family.label(np.exp(target)), weight / np.mean(weight * family.curvature(target)))
-        self.information = self.weight * family.curvature(target)
-        self.eta = np.full(len(target), family.constant(np.exp(target), weight))
-        self.residual = target - self.eta
-        self.score = np.zeros(len(target))
+    start = _Start(fit, policies, rows, reference, shape)
+    shap = {feature.name: explained[feature.shap] for feature in rated}
+    axes = [start.axis(feature, levels[feature.name], shap[feature.name]) for feature in rated]
+    strength = {name: fit.information @ column.take(rows).to_numpy() ** 2 for name, column in shap.items()}
+    design(fit, axes, start.numbers, strength, shape)
+    rebase(fit, exposure)
+    drop_idle(fit, wanted=selections)
 
-    def gain(self, cells: np.ndarray) -> float:
-        """The fall in deviance that a further table would bring, to second order."""
-        return float(
-            (np.bincount(cells, self.score) ** 2 / (np.bincount(cells, self.information) + CREDIBILITY_ROWS)).sum()
-        )
+    final = {axis.feature: axis for table in fit.tables for axis in table.axes}
+    order = {feature.name: at for at, feature in enumerate(rated)}
+    indicated = selected = _factors(fit, order)
+    bases = {name: _for_every_level(axis, axis.classes == axis.base) for name, axis in final.items()}
+    zoning = {name: _for_every_level(axis, axis.classes + 1) for name, axis in final.items() if axis.zoned}
+    if selections:
+        pinned = {name: overrides.resolve(final[name], chosen) for name, chosen in selections.items()}
+        overrides.refit_around(fit, pinned, start.zoned_levels)
+        rebase(fit, exposure, fixed=pinned)
+        selected = _factors(fit, order)
+        for name, chosen in pinned.items():
+            own = next(factor for factor in selected if factor.features == [name])
+            own.relativities[list(chosen)] = list(chosen.values())  # to the last digit, which exp(log x) is not
+            if name in zoning:
+                zoning[name][list(chosen)], bases[name][list(chosen)] = 0, False
+    return Proposal(indicated, selected, bases, zoning, bool(selections))
 
-    def improve(self, factors: list[Factor], index: dict[str, np.ndarray], sweeps: int = SWEEPS) -> None:
-        """Take a Newton step for each table in turn. Each keeps a mean of 0, so a factor of 1 is average."""
-        for _ in range(sweeps):
-            for factor in factors:
-                cells, old = factor.cells(index), factor.log_values
-                self.score, self.information = self.family.score(self.label, self.eta, self.weight)
-                score, mass = (np.bincount(cells, y, len(old)) for y in (self.score, self.information))
-                shrink = mass / (mass + CREDIBILITY_ROWS)
-                own = old + np.clip(score / np.where(mass > 0, mass, 1), -1, 1)
-                centre = np.average(own, weights=mass)
-                values = shrink * (own - centre)
-                if len(factor.axes) == 1 and (direction := self.monotone.get(factor.name)):
-                    values[:-1] = isotonic_regression(values[:-1], weights=mass[:-1] + 1e-9, increasing=direction > 0).x
-                self.eta += (values + centre - old)[cells]
-                factor.log_values = values
-        self.score, self.information = self.family.score(self.label, self.eta, self.weight)
+
+def _factors(fit: Backfit, order: Mapping[str, int]) -> list[Factor]:
+    """One-way tables first, each kind in the order of the features."""
+    ordered = sorted(fit.tables, key=lambda table: (len(table.axes), [order[name] for name in table.features]))
+    return [table.factor() for table in ordered]
+
+
+def _for_every_level(axis: Axis, values: np.ndarray) -> np.ndarray:
+    return np.pad(values, (0, len(axis.levels.labels) - len(values)))
+
+
+def _is_zoned(levels: Levels) -> bool:
+    return levels.edges is None and len(levels.labels) - 1 > MAX_UNZONED
+
+
+def _sample(
+    policies: pa.Table, information: np.ndarray, features: list[Feature], levels: Mapping[str, Levels]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw training rows, each with a chance in proportion to what it tells. Return them and their chances."""
+    training = ~policies["__holdout"].to_numpy()
+    most = min(MAX_ROWS, MAX_VALUES // len(features))
+    if training.sum() <= most:
+        return np.flatnonzero(training), np.ones(training.sum())
+    chance = most * information / information.sum(where=training)
+    for feature in features:
+        own, column = levels[feature.name], policies[feature.name]
+        if not _is_zoned(own) and (own.edges is None or column.null_count):
+            level = own.index(column)
+            np.maximum(chance, (LEVEL_ROWS / np.bincount(level).clip(1))[level], out=chance)
+    rows = np.flatnonzero(training & (np.random.default_rng(0).random(len(chance)) < chance))
+    return rows, np.minimum(chance[rows], 1)
+
+
+class _Start:
+    """Gives each feature its first classes, from its SHAP values."""
+
+    def __init__(self, fit: Backfit, policies: pa.Table, rows: np.ndarray, reference: pa.Table, shape: Shape) -> None:
+        self.fit, self.policies, self.rows, self.reference, self.shape = fit, policies, rows, reference, shape
+        self.unit = policies["__unit"].take(rows).to_numpy()
+        self.numbers: dict[str, Number] = {}  # those whose bands the user has not set
+        self.zoned_levels: dict[str, np.ndarray] = {}  # each sampled policy's level
+
+    def axis(self, feature: Feature, levels: Levels, shap: pa.ChunkedArray) -> Axis:
+        if feature.kind == "numeric":
+            return self._banded(feature.name, shap)
+        if _is_zoned(levels):
+            return self._zoned(levels, shap)
+        return self._as_given(levels)
+
+    def _listed(self, levels: Levels) -> int:
+        return len(levels.labels) - (self.policies[levels.feature].null_count == 0)
+
+    def _as_given(self, levels: Levels) -> Axis:
+        name = levels.feature
+        rows = levels.index(self.policies[name].take(self.rows)).astype(np.intp)
+        base = int(places(levels, self.reference[name])[0])
+        return Axis(levels, np.arange(self._listed(levels)), base, rows, self.shape.monotone.get(name, 0))
+
+    def _banded(self, name: str, shap: pa.ChunkedArray) -> Axis:
+        most, given = self.shape.max_bands, sorted(set(self.shape.bands.get(name, [])))
+        if 0 < len(given) < most:
+            return self._as_given(Levels.of_bands(name, given))
+        x = self.policies[name].take(self.rows).to_numpy()
+        edges = candidate_edges(x, self.unit, self.shape.min_level_policies, most)
+        steps = np.where(np.isnan(x), len(edges) + 1, np.searchsorted(edges, x))
+        has_missing, reference = self.policies[name].null_count > 0, self.reference[name].to_numpy()[0]
+        self.numbers[name] = Number(name, edges, steps, has_missing, reference, self.shape.monotone.get(name, 0))
+        return self.numbers[name].banded(shap.take(self.rows).to_numpy(), self.fit, most, partners=[])
+
+    def _zoned(self, levels: Levels, shap: pa.ChunkedArray) -> Axis:
+        """The base is the average zone, where a level that the book never had belongs."""
+        level, size = levels.index(self.policies[levels.feature]), self._listed(levels)
+        effect = np.bincount(level, shap.to_numpy(), size) / np.bincount(level, minlength=size).clip(1)
+        self.zoned_levels[levels.feature] = sampled = level[self.rows].astype(np.intp)
+        zone, base = zones(effect, sampled, self.fit.information, MAX_ZONES, LEAST_BAND_GAIN * self.fit.variation)
+        return Axis(levels, zone, base, zone[sampled], zoned=True)

@@ -1,7 +1,7 @@
 """A tariff as a rating engine holds it: a base rate and tables, which price any table of risks."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from math import inf
@@ -20,7 +20,7 @@ TIMES = " × "
 # The columns of a tariff's row that describe its first axis, and its second.
 AXIS_COLUMNS = ("feature_a", "level_a", "band_low", "band_high"), ("feature_b", "level_b", "band_low_b", "band_high_b")
 
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 Band = tuple[float, float]
 
 _NUMBER = r"\s*([-+]?(?:inf|\d+\.?\d*(?:e[-+]?\d+)?))\s*"
@@ -97,7 +97,7 @@ class RateTable:
 
     def rates(self, risks: pa.Table) -> np.ndarray:
         """Each risk's rate, per unit of exposure or of limit. `risks` needs a column for each of `features`."""
-        rates = np.full(len(risks), self.base_rate)
+        rates = np.full(len(risks), self.base_rate, float)
         for factor in self.factors:
             rates *= factor.look_up(risks)
         return rates

@@ -4,61 +4,61 @@ from shap_assets.graph.plan.factors import FactorSteps
 from shap_assets.graph.plan.inputs import Inputs
 from shap_assets.graph.plan.model import Modelling
 from shap_assets.graph.plan.portfolio import Portfolio
-from shap_assets.graph.step import Step
+from shap_assets.graph.step import Step, step
 from shap_assets.settings.project import Project
+from shap_assets.tariff.current import tariff_in_force
+from shap_assets.tariff.design import Shape
+from shap_assets.tariff.fitting import fit_tariff
+from shap_assets.tariff.rating import rate_book
+from shap_assets.tariff.review import dislocation
 
 
 def plan_tariff(
     project: Project, inputs: Inputs, portfolio: Portfolio, modelling: Modelling, factors: FactorSteps
 ) -> list[Step]:
-    return [
-        step(
-            "tariff",
-            interim,
-            rows=portfolio.policies.part("rows"),
-            explained=factors.explained.part("book"),
-            predictions=modelling.predictions,
-            model=modelling.model,
-            banding=factors.banding,
-            project=project,
-        )
-    ]
+    settings, kinds, kind = project.tariff, project.features.kinds, project.target.kind
+    least, bands = project.peer_groups.min_level_policies, project.relativities.bands
+    outcomes = ("policy_id", "__actual", "__weight", "__scale", "__unit", "__holdout", "__current")
+    # The tariff in force may rate on any column.
+    rated = portfolio.policies.part("rows") if settings.current else portfolio.columns(*kinds, *outcomes)
 
-
-# Interim, until the tariff's own steps are wired.
-from dataclasses import dataclass
-
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from shap_assets.graph.step import step
-
-
-@dataclass(frozen=True)
-class Interim:
-    tariff: pa.Table
-    tariff_summary: pa.Table
-    policy_tariff: str
-
-
-def interim(
-    rows: pa.Table, explained: pa.Table, predictions: pa.Table, model: object, banding: object, project: Project
-) -> Interim:
-    """A base rate and multiplicative tables that follow the model, ready for a rating engine."""
-    from shap_assets.factors.tables import beside
-    from shap_assets.model.assessing import scored
-    from shap_assets.tariff.fitting import fit_tariff
-    from shap_assets.tariff.rating import policy_levels_sql, rate_book
-
-    book = beside(rows, explained, predictions)
-    factors = fit_tariff(
-        project, model.features, banding.by_feature, book.filter(pc.invert(book["__holdout"]))[:200_000]
-    )  # type: ignore
-    table, summary = rate_book(
-        factors,
-        rows.column,
-        scored(rows, predictions["__log_predicted"].to_numpy(), project.target.kind),
-        rows["__holdout"].to_numpy(),
+    in_force = step("in_force", tariff_in_force, asset="tariff", given=inputs.rates_in_force, policies=rated)
+    proposal = step(
+        "proposal",
+        fit_tariff,
+        asset="tariff",
+        done="Fitted the tariff",
+        policies=portfolio.columns(*kinds, "__weight", "__unit", "__holdout"),
+        explained=factors.explained.part("book"),
+        predictions=modelling.predictions,
+        features=modelling.model.part("features"),
+        levels=factors.banding.part("by_feature"),
+        reference=factors.banding.part("reference"),
+        kind=kind,
+        shape=Shape(
+            settings.max_bands, settings.two_way_tables, settings.controls, bands, project.model.monotone, least
+        ),
+        selections=settings.overrides,
     )
-    view = f"SELECT p.policy_id AS policy_id, p.factor AS factor, p.level AS level, t.relativity AS relativity FROM ({policy_levels_sql(factors)}) p JOIN tariff t ON t.factor = p.factor AND t.level = p.level"
-    return Interim(table, pa.Table.from_pylist([summary]), view)
+    tariff = step(
+        "tariff",
+        rate_book,
+        done="Rated every policy by it",
+        in_force=in_force,
+        proposal=proposal,
+        policies=rated,
+        predictions=modelling.predictions,
+        kind=kind,
+        loading=portfolio.policies.part("loading"),
+        min_level_policies=least,
+    )
+    by_band = step(
+        "dislocation",
+        dislocation,
+        asset="tariff",
+        amounts=tariff.part("amounts"),
+        policies=portfolio.columns("__unit"),
+        groups=portfolio.groups,
+        min_level_policies=least,
+    )
+    return [tariff, by_band]

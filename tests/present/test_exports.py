@@ -1,12 +1,14 @@
-"""The tariff, and what is handed to a committee, a rating engine and MLflow."""
+"""What is handed to a rating engine and to MLflow."""
 
 import json
 
+import duckdb
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+
+from shap_assets.present import exports
 
 
 def rate_from_csv(path, policies):
@@ -66,29 +68,17 @@ def test_the_tariffs_shape(published):
     assert "state × wind_cover" in set(tariff.factor)
 
 
-def test_thin_cells_lean_toward_one(book):
-    rare = book.frame.index < 3
-    book.save(
-        book.frame.assign(state=book.frame.state.mask(rare, "ZZ"), premium=book.frame.premium * np.where(rare, 5, 1))
-    )
-    book.set(tariff={"two_way_tables": 0}, model={"rounds": 100, "holdout": 0}).publish()
-    modelled = np.exp(book.value("SELECT avg(shap) FROM shap_long WHERE value = 'ZZ'"))
-    assert 1 < book.value("SELECT relativity FROM tariff WHERE level = 'ZZ'") < np.sqrt(modelled)
-    assert book.value("SELECT count(feature_b) FROM tariff") == 0
-
-
-def test_workbook(published, tmp_path):
-    assert published.cli("export", "xlsx", "--out", tmp_path / "f.xlsx") == 0
-    workbook = openpyxl.load_workbook(tmp_path / "f.xlsx")
-    assert workbook.sheetnames[:2] == ["Summary", "state"] and len(workbook.sheetnames) == 8
-    assert not any(cell.data_type == "f" for sheet in workbook for row in sheet for cell in row)
-    assert workbook["state"]._charts
-    row = next(row for row in workbook["state"].values if row[0] == "=1+1")
-    query = (
-        "SELECT weight, actual, predicted, relativity, ci_low, ci_high FROM relativities "
-        "WHERE peer_group = 'all' AND level = '=1+1'"
-    )
-    assert row[2:8] == pytest.approx(tuple(published.query(query).iloc[0]))
+def test_worked_risks_are_made_up_and_test_every_level(published, tmp_path):
+    with duckdb.connect(published.database.resolve(), read_only=True) as db:
+        for path, content in exports.files(db, "csv", "state=FL", tmp_path / "t.csv", risks=60).items():
+            path.write_bytes(content)
+    risks = pd.read_csv(tmp_path / "t-risks.csv", dtype=dict.fromkeys(["units", "year_built", "deductible"], float))
+    risks["state"] = risks.state.str.removeprefix("'")
+    assert len(risks) == 60
+    assert_allclose(risks.rate, rate_from_csv(tmp_path / "t.csv", risks), rtol=1e-12)
+    assert_allclose(risks.rate, risks.base_rate * risks.filter(like="relativity: ").prod(axis=1))
+    assert set(published.query("FROM tariff WHERE factor = 'units'").band_high.dropna()) <= set(risks.units)
+    assert set(published.query("FROM policies").state) == set(risks.state)
 
 
 def test_json(published, tmp_path):

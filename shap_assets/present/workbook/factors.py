@@ -1,0 +1,149 @@
+"""The sheets of the tariff's factors, with what the model finds for each feature."""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from shap_assets.present.shareable import Record
+from shap_assets.present.workbook.layout import (
+    CHANGE,
+    COUNT,
+    FACTOR,
+    GREY,
+    NAVY,
+    ORANGE,
+    PALE,
+    TEXT,
+    YELLOW,
+    Column,
+    Sheet,
+)
+from shap_assets.reading.values import MISSING_LEVEL
+
+CURRENT, INDICATED = Column("current", "Current", FACTOR), Column("indicated", "Indicated", FACTOR)
+SELECTED, NOTE = Column("relativity", "Selected", FACTOR), Column("note", "Note", TEXT)
+LOW, HIGH = Column("ci_low", "95% low", FACTOR), Column("ci_high", "95% high", FACTOR)
+MARKERS = {CURRENT: ("square", GREY), INDICATED: ("diamond", ORANGE), SELECTED: ("circle", NAVY)}
+MARKERS |= dict.fromkeys((LOW, HIGH), ("long_dash", ORANGE))
+
+
+def in_words(row: Record, side: str = "level", bounds: tuple[str, str] = ("band_low", "band_high")) -> str:
+    """A level's label, with a band as "over 25, up to 40"."""
+    if not row[side].startswith("(") or row[side] == MISSING_LEVEL:
+        return row[side]
+    parts = [
+        f"{word} {row[key]:,.12g}"
+        for word, key in zip(("over", "up to"), bounds, strict=True)
+        if row.get(key) is not None
+    ]
+    return ", ".join(parts) or row[side]
+
+
+def remark(row: Record) -> str:
+    return "base" if row["is_base"] else "too few" if row["suppressed"] and row["n_policies"] else ""
+
+
+def _overlaps(row: Record, other: Record) -> bool:
+    if all(own[key] is None for own in (row, other) for key in ("band_low", "band_high")) or MISSING_LEVEL in (
+        row["level"],
+        other["level"],
+    ):
+        return row["level"] == other["level"]
+    low = max(-inf if own["band_low"] is None else own["band_low"] for own in (row, other))
+    return low < min(inf if own["band_high"] is None else own["band_high"] for own in (row, other))
+
+
+def with_interval(row: Record, found: Sequence[Record]) -> Record:
+    """Put round the indicated relativity the model's margins, averaged by weight over its levels within this one."""
+    inside = [own for own in found if own["ci_low"] and not own["is_base"] and _overlaps(row, own)]
+    if row["is_base"] or not inside:
+        return row
+    margins = np.log([[own[end] / own["relativity"] for end in ("ci_low", "ci_high")] for own in inside])
+    low, high = row["indicated"] * np.exp(np.average(margins, axis=0, weights=[own["weight"] for own in inside]))
+    return row | {"ci_low": low, "ci_high": high}
+
+
+def one_way(sheet: Sheet, rows: list[Record]) -> None:
+    """`rows` are a factor's levels, or its zones."""
+    shown = [
+        row
+        | {
+            "level": in_words(row),
+            "note": remark(row),
+            "change": row["current"] and row["relativity"] / row["current"] - 1,
+        }
+        for row in rows
+    ]
+    compared, with_intervals = rows[0]["current"] is not None, any("ci_low" in row for row in rows)
+    columns = [
+        Column("level", "Level", TEXT),
+        *([Column("n_levels", "Levels", COUNT)] if "n_levels" in rows[0] else []),
+    ]
+    columns += [*sheet.book.observed_columns(), *([CURRENT] if compared else []), INDICATED]
+    columns += [*([LOW, HIGH] if with_intervals else []), SELECTED]
+    columns += [*([Column("change", "Selected over current", CHANGE)] if compared else []), NOTE]
+    places = sheet.table(columns, shown)
+    for place, row in zip(places, rows, strict=True):
+        colour = {"bg_color": YELLOW} if is_overridden(row) else {}
+        style = sheet.book.style(FACTOR, bold=True, bottom=1, bottom_color=PALE, **colour)
+        sheet.cells.write(place, columns.index(SELECTED), row["relativity"], style)
+    _chart(sheet, columns, places, MARKERS)
+
+
+def is_overridden(row: Record) -> bool:
+    """Whether the selected relativity differs visibly from the indicated one."""
+    return abs(row["relativity"] / row["indicated"] - 1) > 5e-4
+
+
+def model_findings(sheet: Sheet, rows: list[Record], chart: bool) -> None:
+    relativity = Column("relativity", "Relativity", FACTOR)
+    columns = [Column("level", "Level", TEXT), *sheet.book.observed_columns("predicted"), relativity, LOW, HIGH, NOTE]
+    places = sheet.table(columns, [row | {"level": in_words(row), "note": remark(row)} for row in rows])
+    if chart and rows:
+        _chart(sheet, columns, places, MARKERS | {relativity: MARKERS[SELECTED]})
+
+
+def _chart(sheet: Sheet, columns: list[Column], places: range, markers: dict[Column, tuple[str, str]]) -> None:
+    bars, points = sheet.book.file.add_chart({"type": "column"}), sheet.book.file.add_chart({"type": "line"})
+    for at, column in enumerate(columns):
+        if column.key == "weight":
+            bars.add_series(sheet.series(at, places, fill={"color": PALE}, gap=40))
+        elif column in markers:
+            shape, colour = markers[column]
+            marker = {"type": shape, "size": 7, "fill": {"color": colour}, "border": {"color": colour}}
+            points.add_series(sheet.series(at, places, y2_axis=True, line={"none": True}, marker=marker))
+    points.set_y2_axis({"name": "Relativity", "num_format": "0.00"})
+    bars.combine(points)
+    bars.set_y_axis({"name": "Weight", "major_gridlines": {"visible": False}})
+    bars.set_legend({"position": "bottom"})
+    sheet.chart(bars)
+
+
+def two_way(sheet: Sheet, rows: list[Record]) -> None:
+    """A grid for each figure, with the feature that has more levels down the side."""
+    sides = [
+        (rows[0]["feature_a"], [in_words(row, "level_a") for row in rows]),
+        (rows[0]["feature_b"], [in_words(row, "level_b", ("band_low_b", "band_high_b")) for row in rows]),
+    ]
+    (down, lines), (across, headings) = sorted(sides, key=lambda side: -len(set(side[1])))
+    figures = [SELECTED, *([INDICATED] if any(map(is_overridden, rows)) else [])]
+    figures += [CURRENT] if any(row["current"] not in (None, 1) for row in rows) else []
+    for figure in [*figures, sheet.book.observed_columns()[1]]:
+        grid: dict[str, Record] = {line: {"": line} for line in lines}
+        for row, line, heading in zip(rows, lines, headings, strict=True):
+            grid[line][heading] = row[figure.key]
+        columns = [Column(heading, heading, figure.format) for heading in dict.fromkeys(headings)]
+        sheet.heading(f"{figure.heading}: {down} down, {across} across")
+        places = sheet.table([Column("", down, TEXT), *columns], list(grid.values()))
+        if figure.format == FACTOR:
+            scale = {"type": "3_color_scale", "min_color": "#9dc3e6", "mid_color": "white", "max_color": "#f4b183"}
+            ends = {
+                "min_value": 0.67,
+                "mid_value": 1,
+                "max_value": 1.5,
+                "min_type": "num",
+                "mid_type": "num",
+                "max_type": "num",
+            }
+            sheet.cells.conditional_format(places.start, 1, places.stop - 1, len(columns), scale | ends)
