@@ -1,0 +1,56 @@
+"""A feature's values on each of two sides, in a few words: "FL", "45% Frame" or "mean 84.2"."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shap_assets.model.features import Feature
+from shap_assets.reading.values import MISSING_LEVEL
+
+MEAN_DIGITS = 4
+
+
+def profiles(feature: Feature, ours: pa.Table, theirs: pa.Table) -> tuple[str, str]:
+    """Describe both sides, by their __weight."""
+    if feature.kind == "numeric":
+        return _of_numbers(ours, feature.name), _of_numbers(theirs, feature.name)
+    a, b = _shares(ours, feature.name), _shares(theirs, feature.name)
+    if len(a) == 1 or len(b) == 1:
+        (level,) = a if len(a) == 1 else b
+    elif feature.kind == "boolean":
+        level = "true"
+    else:  # the level that tells them apart best
+        level = max(sorted(a.keys() | b.keys()), key=lambda own: abs(a.get(own, 0) - b.get(own, 0)))
+    return _of_level(a, level), _of_level(b, level)
+
+
+def value_text(value: Any) -> str:
+    """Spell one value as the SQL of values.sql does."""
+    if value is None:
+        return MISSING_LEVEL
+    if isinstance(value, bool):
+        return str(value).lower()
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _of_numbers(side: pa.Table, name: str) -> str:
+    x = side[name].cast(pa.float64()).to_numpy()
+    known = ~np.isnan(x)
+    if not known.any():
+        return MISSING_LEVEL
+    if x.min() == x.max():  # never so if any is missing
+        return value_text(float(x[0]))
+    mean = np.average(x[known], weights=side["__weight"].to_numpy()[known])
+    return f"mean {value_text(float(f'{mean:.{MEAN_DIGITS}g}'))}"
+
+
+def _shares(side: pa.Table, name: str) -> dict[str, float]:
+    levels = pc.dictionary_encode(side[name], null_encoding="encode").combine_chunks()
+    weights = np.bincount(levels.indices, side["__weight"].to_numpy())
+    return dict(zip(map(value_text, levels.dictionary.to_pylist()), (weights / weights.sum()).tolist(), strict=True))
+
+
+def _of_level(shares: dict[str, float], level: str) -> str:
+    return next(iter(shares)) if len(shares) == 1 else f"{shares.get(level, 0):.0%} {level}"
