@@ -43,7 +43,7 @@ def write_draft(source_path: str | None, given: str | None, options: dict[str, A
     for section in (origin, listing):
         if "path" in section:
             section["path"] = os.path.relpath(Path(section["path"]).expanduser().absolute(), file.parent)
-    stem = file.stem if given else Path(source_path or options.get("table", "")).stem
+    stem = file.stem if given else Path(source_path).stem if source_path else options.get("table", "")
     text = _text(_name(stem, file.parent), origin, listing, guess)
     parse_project(text, file)
     _create(file, text)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from shap_assets.errors import UserError
+from shap_assets.factors.banding import MAX_CATEGORIES
 from shap_assets.onboarding import names
 from shap_assets.onboarding.identity import choose_identity, is_id, numbers_within
 from shap_assets.onboarding.leaks import Outcome, find_leaks
@@ -17,7 +18,6 @@ from shap_assets.onboarding.timing import Timing, find_timing, why_not_time
 from shap_assets.reading.source import Source
 from shap_assets.settings.features import MAX_FEATURES
 
-MAX_CATEGORIES = 50_000
 MIN_GROUP = 30
 
 

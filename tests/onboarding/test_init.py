@@ -7,7 +7,9 @@ from decimal import Decimal
 import duckdb
 import numpy as np
 import pandas as pd
+import postgres_server
 import pytest
+import sqlalchemy
 from support import SHARED, needs_shared
 
 from shap_assets.cli import main
@@ -129,6 +131,21 @@ def test_a_database_is_drafted_as_a_file_is(priced, folder, monkeypatch, words):
     project = load_project()
     assert set(project.features.kinds) == {"ika", "alue", "kaytto"} and "sqlite:" not in project.text
     assert len(clean(project.column_plan).rows) == len(priced)
+
+
+@pytest.mark.skipif(not postgres_server.installed(), reason="needs PostgreSQL")
+def test_a_servers_password_reaches_neither_the_draft_nor_a_message(priced, capsys, folder, monkeypatch):
+    with postgres_server.running() as url:
+        engine = sqlalchemy.create_engine(
+            url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sqlalchemy.NullPool
+        )
+        priced.to_sql("policies", engine, index=False)
+        monkeypatch.setenv("BOOK", url)
+        assert main(["init", "--url-env", "BOOK", "--table", "mistyped"]) == 1 and not list(folder.iterdir())
+        assert main(["init", "--url-env", "BOOK", "--table", "public.policies"]) == 0
+    project = load_project()
+    assert set(project.features.kinds) == {"ika", "alue", "kaytto"}
+    assert "hunter2" not in project.text + "".join(capsys.readouterr())
 
 
 def test_typed_columns_in_several_files_are_judged_as_text_is(priced, rng, monkeypatch):
