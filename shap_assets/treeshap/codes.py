@@ -1,15 +1,19 @@
 """Reduce each value to a small code: its rank among the points at which the forest splits."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from shap_assets.treeshap.compiled import kernel
-from shap_assets.treeshap.forest import Forest
+from shap_assets.treeshap.bits import WORD, words_for
+from shap_assets.treeshap.compiled import inner, kernel
+from shap_assets.treeshap.forest import ZERO, Forest
+from shap_assets.treeshap.inputs import Inputs
+from shap_assets.treeshap.tasks import parallel, spans, starts
+from shap_assets.treeshap.tiles import TILE
 
 MAX_CODES = 2**16
 BUCKETS = 2**10
-ZERO = float(np.float32(1e-35))  # LightGBM takes anything this small for zero
 
 
 class Alphabet(NamedTuple):
@@ -25,19 +29,20 @@ class Alphabet(NamedTuple):
 
     @classmethod
     def of(cls, forest: Forest, n_features: int) -> "Alphabet":
-        splits = forest.left >= 0
-        owner = np.repeat(forest.feature, forest.category_count)
+        splits, listed = forest.left >= 0, forest.category_count > 0
+        largest = np.full(len(splits), -1)
+        largest[listed] = np.maximum.reduceat(forest.categories, forest.category_start[listed])
         edges = []
         for j in range(n_features):
-            here = splits & (forest.feature == j)
+            here = np.flatnonzero(splits & (forest.feature == j))
             thresholds = forest.threshold[here]
             points = [thresholds[~np.isnan(thresholds)]]
-            if (categories := forest.categories[owner == j]).size:
-                points.append(np.arange(categories.max() + 2.0))
+            if listed[here].any():
+                points.append(np.arange(largest[here].max() + 2.0))
             if forest.zero_missing[here].any():
                 points.append(np.array([-ZERO, np.nextafter(ZERO, 1)]))
             edges.append(np.unique(np.concatenate(points)))
-        return cls(np.concatenate(edges), np.cumsum([0, *map(len, edges)]))
+        return cls(np.concatenate(edges), starts([len(own) for own in edges]))
 
     @property
     def sizes(self) -> np.ndarray:
@@ -46,8 +51,33 @@ class Alphabet(NamedTuple):
     def edges_of(self, feature: int) -> np.ndarray:
         return self.edges[self.start[feature] : self.start[feature + 1]]
 
+    def encode(self, columns: Sequence[np.ndarray], inputs: Inputs) -> "Coded":
+        n_rows = len(columns[0])
+        codes = blank_codes(len(columns), n_rows)
+        seen = [np.zeros(words * WORD, np.bool_) for words in words_for(self.sizes)]
 
-@kernel
+        def fill(rows: slice) -> None:
+            for j, column in enumerate(columns):
+                values = np.array(inputs.cast(column[rows]), np.float64)
+                encode(values, self.edges_of(j), codes[j, rows], seen[j], np.zeros(BUCKETS + 1, np.int32))
+
+        parallel(fill, spans(n_rows))
+        return Coded(codes, seen, n_rows)
+
+
+class Coded(NamedTuple):
+    codes: np.ndarray  # uint16 [feature, row], padded
+    seen: list[np.ndarray]  # for each feature, whether each code occurs
+    n_rows: int
+
+
+def blank_codes(n_features: int, n_rows: int) -> np.ndarray:
+    """Make room for codes as [feature, row], with a spare tile at the end."""
+    tiles = (-(-n_rows // TILE) + 1) | 1  # odd, so that the features do not compete for the same cache sets
+    return np.zeros((n_features, tiles * TILE), np.uint16)
+
+
+@inner
 def rank(edges: np.ndarray, x: float) -> int:
     """Count the edges at or below x."""
     low, high = 0, len(edges)
@@ -57,7 +87,7 @@ def rank(edges: np.ndarray, x: float) -> int:
     return low
 
 
-@kernel
+@inner
 def _bucket(x: float, low: float, scale: float) -> np.int32:
     """A number under BUCKETS that never falls as x rises, whatever the scale."""
     position = (x - low) * scale

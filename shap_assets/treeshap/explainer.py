@@ -34,7 +34,7 @@ class Explainer:
         columns = self.inputs.columns(X)
         out = np.empty((len(self.engines), len(columns), len(X)), np.float32)
         for output, engine in enumerate(self.engines):
-            for rows, values in engine.values(columns):
+            for rows, values, _ in engine.values(columns):
                 out[output, :, rows] = values
         return out.T, self._expected_values()
 
@@ -46,7 +46,7 @@ class Explainer:
         n = len(columns)
         out = np.zeros((len(self.engines), n, n, len(X)), np.float32)
         for square, engine in zip(out, self.engines, strict=True):
-            for rows, values in engine.values(columns, pairs=True):
+            for rows, values, _ in engine.values(columns, pairs=True):
                 for at, (f, g) in enumerate(engine.pairs, n):
                     square[f, g, rows] = square[g, f, rows] = values[at]
                 for f in range(n):
@@ -57,7 +57,7 @@ class Explainer:
         """For the first output, yield ranges of rows, pairs (f, g) and their Φ_fg, in bounded memory."""
         n = len(self.inputs.names)
         if self._tabulates(len(X), pairs=True):
-            for rows, values in self.engines[0].values(self.inputs.columns(X), pairs=True):
+            for rows, values, _ in self.engines[0].values(self.inputs.columns(X), pairs=True):
                 yield rows, self.engines[0].pairs, values[n:].T
             return
         pairs, step = np.argwhere(np.tri(n, k=-1)), max(1, 2**24 // n**2)

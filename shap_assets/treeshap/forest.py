@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+ZERO = float(np.float32(1e-35))  # LightGBM takes anything this small for zero
+
 
 class Forest(NamedTuple):
     """The trees of one model output, as flat arrays indexed by node."""

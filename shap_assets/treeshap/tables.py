@@ -1,224 +1,175 @@
-"""Tabulate the SHAP values of a batch of groups.
-
-Take a leaf of value v whose path uses d features, and let S be those on which a row agrees
-with the path. With z the cover shares, c_j = 1 − z_j for j in S and −1 otherwise,
-
-    φ_j  = v c_j · Z(S) · U_1(S − j)            Z(S)   = Π_{k ∉ S} z_k
-    Φ_jk = v c_j c_k · Z(S) · U_2(S − j − k)/2  U_m(S) = ∫₀¹ (1 − t)^(d − |S| − m) Π_{k ∈ S} (z_k (1 − t) + t) dt
-
-The integrand is a polynomial of degree under d, so Gauss–Legendre on ⌈d/2⌉ points is exact.
-"""
+"""Fill the tables of a batch of groups: add up each group's leaves in float64, then pack the sums for the look-up."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from shap_assets.treeshap.compiled import kernel
-from shap_assets.treeshap.groups import MAX_DEPTH, MAX_ROWS, Classes, admit, clear
+from shap_assets.treeshap.bits import has
+from shap_assets.treeshap.compiled import inner, kernel
+from shap_assets.treeshap.formulas import Terms, background_shap, effect, integrate, path_shap, weigh_background
+from shap_assets.treeshap.groups import Groups
+from shap_assets.treeshap.layout import Index, Leaves
 from shap_assets.treeshap.lookup import RUN, Batch
-from shap_assets.treeshap.paths import Paths, conditions, has
+from shap_assets.treeshap.paths import Paths
+from shap_assets.treeshap.tasks import lines
 from shap_assets.treeshap.tiles import WIDTH
 
 
-def _quadrature() -> np.ndarray:
-    """Points and weights on [0, 1], as [n, 0 or 1, point], for n points."""
-    rules = np.zeros((MAX_DEPTH // 2 + 2, 2, MAX_DEPTH // 2 + 1))
-    for n in range(1, len(rules)):
-        points, weights = np.polynomial.legendre.leggauss(n)
-        rules[n, :, :n] = (points + 1) / 2, weights / 2
-    return rules
+class Outputs(NamedTuple):
+    """The number of each output, counting from 1, or 0 if it is not wanted."""
 
-
-QUADRATURE = _quadrature()
-
-
-class Leaf(NamedTuple):
-    """Working space for one leaf. A set S is a bit mask, called a pattern."""
-
-    nodes: np.ndarray  # its conditions
-    z: np.ndarray
-    terms: np.ndarray  # by pattern: v Z, U_1, U_2, and two rows of scratch
-    pattern: np.ndarray  # uint16, by table row
+    shap: np.ndarray  # [f, g]: φ_f where f = g, else Φ_fg
+    effects: np.ndarray  # δ_f
+    reference: np.ndarray  # each feature's reference code
+    last: int
 
     @classmethod
-    def empty(cls, depth: int) -> "Leaf":
-        return cls(
-            np.zeros(MAX_DEPTH, np.int64), np.zeros(MAX_DEPTH), np.empty((5, 1 << depth)), np.empty(MAX_ROWS, np.uint16)
-        )
+    def of(cls, n_features: int, shap: bool, pairs: np.ndarray | None, reference: np.ndarray | None) -> "Outputs":
+        """Number φ by feature, then Φ for each row (f, g) of `pairs`, then δ by feature."""
+        square, effects = np.zeros((n_features, n_features), np.int64), np.zeros(n_features, np.int64)
+        if shap:
+            np.fill_diagonal(square, np.arange(1, n_features + 1))
+        if pairs is not None:
+            square[*pairs.T] = square.T[*pairs.T] = square.max() + np.arange(1, len(pairs) + 1)
+        if reference is None:
+            return cls(square, effects, effects, int(square.max()))
+        effects += square.max() + np.arange(1, n_features + 1)
+        return cls(square, effects, reference.astype(np.int64), int(effects.max()))
+
+    def most(self, n_features: np.ndarray) -> np.ndarray:
+        """The most outputs that groups with these numbers of features can have."""
+        singles = int(self.shap[0, 0] > 0) + int(self.effects[0] > 0)
+        has_pairs = self.last > singles * len(self.effects)
+        return singles * n_features + has_pairs * n_features * (n_features - 1) // 2
 
 
-@kernel
-def _integrate(z: np.ndarray, d: int, value: float, terms: np.ndarray, rules: np.ndarray) -> None:
-    """Fill in v Z, U_1 and U_2 for every pattern, by doubling."""
-    scale, first, second, product = terms[0], terms[1], terms[2], terms[3]
-    scale[0] = value
-    for j in range(d):
-        for s in range(1 << j):
-            scale[s + (1 << j)] = scale[s]
-            scale[s] *= z[j]
-    for s in range(1 << d):
-        first[s] = second[s] = 0.0
-    points = (d + 1) // 2
-    for q in range(points):
-        t = rules[points, 0, q]
-        inverse = 1 / (1 - t)
-        product[0] = rules[points, 1, q] * inverse
-        for _ in range(d):
-            product[0] *= 1 - t
+class Sums(NamedTuple):
+    """One group's table in float64. It has a column for each output that it owns, in order of first use."""
+
+    values: np.ndarray  # column after column
+    owner: np.ndarray  # each column's output
+    column: np.ndarray  # each output's column, if the group owns it
+    place: np.ndarray  # where the columns of one slab go in its bundle
+
+
+def tabulate(
+    paths: Paths, groups: Groups, index: Index, leaves: Leaves, outputs: Outputs, shares: np.ndarray
+) -> tuple[Batch, float]:
+    """Make the tables, whose `columns` hold output numbers.
+
+    `shares` is the background's share of weight at each cell, or empty for path-dependent values.
+    With a background, also return what these leaves add to its mean prediction.
+    """
+    most = outputs.most(groups.n_features)
+    slabs = -(-most // WIDTH)
+    batch = Batch(
+        np.zeros((slabs.sum(), 3), np.int64),
+        np.zeros((slabs.sum(), WIDTH), np.uint32),
+        lines(slabs @ groups.size, np.float32),
+    )
+    owner, column = np.zeros((2, outputs.last + 1), np.int64)
+    sums = Sums(np.empty((groups.size * most).max()), owner, column, np.zeros(WIDTH, np.int64))
+    terms = Terms.empty(paths.depth[leaves.node].max())
+    n_slabs, mean = _tabulate(paths, index.first_cell, leaves, outputs, shares, terms, sums, batch)
+    return batch._replace(slabs=batch.slabs[:n_slabs]), mean
+
+
+@inner
+def _add(sums: Sums, n_owned: int, output: int, patterns: np.ndarray, by_pattern: np.ndarray) -> int:
+    """Add a leaf's values to an output's column, which is opened if it is new. Return the number of columns."""
+    own, size = sums.column[output], len(patterns)
+    if own >= n_owned or sums.owner[own] != output:
+        own = sums.column[output] = n_owned
+        sums.owner[own] = output
+        n_owned += 1
+        for at in range(own * size, (own + 1) * size):
+            sums.values[np.uint64(at)] = 0.0
+    values = sums.values[own * size :]
+    for cell in range(size):
+        values[cell] += by_pattern[patterns[cell]]
+    return n_owned
+
+
+@inner
+def _sum_leaves(
+    paths: Paths, leaves: Leaves, lane: int, outputs: Outputs, shares: np.ndarray, terms: Terms, sums: Sums
+) -> tuple[int, float]:
+    """Add up one group's leaves. Return its number of columns, and its part of the background's mean prediction."""
+    n_owned, mean = np.int64(0), 0.0
+    for leaf in range(leaves.first[lane], leaves.first[lane + 1]):
+        nodes, d, value = leaves.conditions[leaf], paths.depth[leaves.node[leaf]], paths.value[leaves.node[leaf]]
+        patterns = leaves.patterns[leaves.first_pattern[leaf] : leaves.first_pattern[leaf + 1]]
+        if len(shares):
+            mean += weigh_background(terms, d, value, patterns, shares)
+        elif outputs.shap[0, 0]:
+            for j in range(d):
+                terms.z[j] = paths.share[nodes[j]]
+            integrate(terms, d, value)
         for j in range(d):
-            factor = z[j] + t * inverse
-            for s in range(1 << j):
-                product[s + (1 << j)] = product[s] * factor
-        for s in range(1 << d):
-            first[s] += product[s]
-            second[s] += product[s] * inverse
+            feature = paths.feature[nodes[j]]
+            for k in range(j, d):
+                output = outputs.shap[feature, paths.feature[nodes[k]]]
+                if output:
+                    if len(shares):
+                        background_shap(terms, d, j)
+                    else:
+                        path_shap(terms, d, j, k)
+                    n_owned = _add(sums, n_owned, output, patterns, terms.result)
+            if outputs.effects[feature]:
+                effect(terms, d, j, value, has(paths.allowed, paths.start[nodes[j]], outputs.reference[feature]))
+                n_owned = _add(sums, n_owned, outputs.effects[feature], patterns, terms.result)
+    return n_owned, mean
 
 
-@kernel
-def _patterns(paths: Paths, classes: Classes, used: np.ndarray, leaf: Leaf, d: int) -> None:
-    """Work out the leaf's pattern at each row of the group's table."""
-    pattern = leaf.pattern
-    pattern[0], stride = 0, 1
-    for feature in used:
-        j = 0
-        while j < d and paths.feature[leaf.nodes[j]] != feature:
-            j += 1
-        first = classes.start[feature]
-        for c in range(classes.counts[feature] - 1, -1, -1):
-            bit = 0
-            if j < d:
-                shift = paths.start[leaf.nodes[j]] - first
-                for word in range(first, classes.start[feature + 1]):
-                    if classes.bits[c, word] & paths.allowed[word + shift]:
-                        bit = 1 << j
-            for row in range(stride):
-                pattern[np.uint64(c * stride + row)] = pattern[row] | bit
-        stride *= classes.counts[feature]
-
-
-@kernel
-def _add_term(leaf: Leaf, d: int, j: int, k: int, column: np.ndarray) -> None:
-    """Add φ_j if k is j, else Φ_jk, to a column of the table."""
-    terms, pattern = leaf.terms, leaf.pattern
-    c_j, c_k, others = 1 - leaf.z[j], 1 - leaf.z[k], ~(1 << j | 1 << k)
-    for s in range(1 << d):
-        term = terms[0, s] * (c_j if s >> j & 1 else -1.0)
-        if j == k:
-            terms[4, s] = term * terms[1, np.uint64(s & others)]
-        else:
-            terms[4, s] = term * (c_k if s >> k & 1 else -1.0) * terms[2, np.uint64(s & others)] / 2
-    for row in range(len(column)):
-        column[row] += terms[4, pattern[row]]
-
-
-@kernel
-def _index(classes: Classes, used: np.ndarray, steps: np.ndarray, lane: int) -> int:
-    """Record what each code adds to the group's table index, and return the table's size."""
-    stride = 1
-    for feature in used:
-        first = classes.start[feature]
-        for c in range(1, classes.counts[feature]):
-            bits = classes.bits[c]
-            for word in range(first, classes.start[feature + 1]):
-                if bits[word]:
-                    for code in range(64 * word, 64 * word + 64):
-                        if has(bits, 0, code):
-                            steps[code, lane] = c * stride
-        stride *= classes.counts[feature]
-    return stride
-
-
-@kernel
-def _join(columns: np.ndarray, owned: np.ndarray, where: np.ndarray) -> bool:
-    """Find each owned output a column of a bundle, where free ones hold 0. Takes none unless all fit."""
+@inner
+def _join(columns: np.ndarray, outputs: np.ndarray, place: np.ndarray) -> bool:
+    """Find each output a place among a bundle's columns, where free ones hold 0. Takes none unless all fit."""
     taken = 0
     while taken < WIDTH and columns[taken]:
         taken += 1
     free = taken
-    for own in range(len(owned)):
-        where[own] = 0
-        while where[own] < taken and columns[where[own]] != owned[own] + 1:
-            where[own] += 1
-        if where[own] == taken:
-            where[own] = free
+    for own in range(len(outputs)):
+        place[own] = 0
+        while place[own] < taken and columns[place[own]] != outputs[own]:
+            place[own] += 1
+        if place[own] == taken:
+            place[own] = free
             free += 1
     if free > WIDTH:
         return False
-    for own in range(len(owned)):
-        columns[where[own]] = owned[own] + 1
+    for own in range(len(outputs)):
+        columns[place[own]] = outputs[own]
     return True
 
 
 @kernel
-def tabulate(
+def _tabulate(
     paths: Paths,
-    classes: Classes,
-    leaf: Leaf,
-    subtrees: np.ndarray,
-    outputs: np.ndarray,
-    rules: np.ndarray,
+    first_cell: np.ndarray,
+    leaves: Leaves,
+    outputs: Outputs,
+    shares: np.ndarray,
+    terms: Terms,
+    sums: Sums,
     batch: Batch,
-    sums: np.ndarray,
-    place: np.ndarray,
-) -> int:
-    """Fill a batch's steps, slabs and table, and its columns with outputs counted from 1. Return the number of slabs.
-
-    `outputs[f, g]` numbers a feature (f = g) or a pair, and is negative if that is unwanted.
-    """
-    features, owned, where = place[0], place[1], place[3]  # the group's features, and its outputs
-    slabs, table = batch.slabs, batch.table
-    n_slabs = bundle = filled = lane = opening = 0
-    while opening < len(subtrees):
-        closing = opening + 1
-        while closing < len(subtrees) and not subtrees[closing, 1]:
-            closing += 1
-        clear(classes.counts)
-        for at in range(opening, closing):
-            admit(paths, classes, subtrees[at, 0], np.int64(1), np.int64(MAX_ROWS))
-        n_used = 0
-        for feature in range(len(outputs)):
-            if classes.counts[feature]:
-                features[n_used] = feature
-                n_used += 1
-        used = features[:n_used]
-        size = _index(classes, used, batch.steps, lane)
-
-        n_owned = 0
-        for at in range(opening, closing):
-            for node in range(subtrees[at, 0], paths.end[subtrees[at, 0]]):
-                if paths.end[node] > node + 1:
-                    continue
-                d = conditions(paths.parent, paths.feature, node, leaf.nodes)
-                for j in range(d):
-                    leaf.z[j] = paths.share[leaf.nodes[j]]
-                _integrate(leaf.z, d, paths.value[node], leaf.terms, rules)
-                _patterns(paths, classes, used, leaf, d)
-                for j in range(d):
-                    for k in range(j, d):
-                        output = outputs[paths.feature[leaf.nodes[j]], paths.feature[leaf.nodes[k]]]
-                        if output < 0:
-                            continue
-                        own = place[2, output]
-                        if own >= n_owned or owned[own] != output:
-                            own = place[2, output] = n_owned
-                            owned[own] = output
-                            n_owned += 1
-                            for row in range(size):
-                                sums[own * size + row] = 0.0
-                        _add_term(leaf, d, j, k, sums[own * size : (own + 1) * size])
-
+) -> tuple[int, float]:
+    """Cut each group's sums into slabs. A slab joins the open bundle if it fits, and else opens another."""
+    slab = bundle = first_row = 0
+    mean = 0.0
+    for lane in range(len(first_cell) - 1):
+        size = first_cell[lane + 1] - first_cell[lane]
+        n_owned, own_mean = _sum_leaves(paths, leaves, lane, outputs, shares[first_cell[lane] :], terms, sums)
+        mean += own_mean
         for first in range(0, n_owned, WIDTH):
-            part = owned[first : min(first + WIDTH, n_owned)]
-            if n_slabs % RUN == 0 or not _join(batch.columns[bundle], part, where):
-                bundle = n_slabs
-                _join(batch.columns[bundle], part, where)
-            slabs[n_slabs, 0], slabs[n_slabs, 1], slabs[bundle, 2] = lane, filled, n_slabs + 1
-            for own in range(len(part)):
-                column, values = where[own], sums[(first + own) * size :]
-                for row in range(size):
-                    table[np.uint64(filled + row), column] = values[row]
-            n_slabs += 1
-            filled += size
-        lane += 1
-        opening = closing
-    return n_slabs
+            owners = sums.owner[first : min(first + WIDTH, n_owned)]
+            if slab % RUN == 0 or not _join(batch.columns[bundle], owners, sums.place):
+                bundle = slab
+                _join(batch.columns[bundle], owners, sums.place)
+            batch.slabs[slab, 0], batch.slabs[slab, 1], batch.slabs[bundle, 2] = lane, first_row, slab + 1
+            for own in range(len(owners)):
+                column, values = sums.place[own], sums.values[(first + own) * size :]
+                for cell in range(size):
+                    batch.table[np.uint64(first_row + cell), column] = values[cell]
+            slab += 1
+            first_row += size
+    return slab, mean

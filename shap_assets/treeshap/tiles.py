@@ -10,6 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+LINE_BYTES = 64
 WIDTH = 16  # float32 values in a cache line
 LANES = 32  # uint16 table indices in a cache line
 TILE = WIDTH  # so that a tile of values is square
@@ -25,7 +26,7 @@ class Tile(types.Type):
 @register_model(Tile)
 class _TileModel(models.PrimitiveModel):
     def __init__(self, manager: Any, tile: Tile) -> None:
-        line = ir.VectorType(manager.lookup(tile.dtype).get_value_type(), 512 // tile.dtype.bitwidth)
+        line = ir.VectorType(manager.lookup(tile.dtype).get_value_type(), 8 * LINE_BYTES // tile.dtype.bitwidth)
         super().__init__(manager, tile, ir.ArrayType(line, TILE))
 
 

@@ -256,7 +256,7 @@ def test_results_do_not_depend_on_threads_or_slices(monkeypatch):
     X, y = data(0, rows=3000, features=20)
     model = xgb.train({"max_depth": 6}, matrix(X, y), 20)
     usual = tabulated(model, X)
-    monkeypatch.setattr(engine, "_threads", lambda: 5)
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 5)
     assert_array_equal(tabulated(model, X), usual)
     for limit in ("SLICE_BYTES", "WAVE_BYTES", "BATCH_BYTES"):
         monkeypatch.setattr(engine, limit, 50_000)
