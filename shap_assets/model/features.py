@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -24,17 +25,28 @@ class Feature:
 
     def numbers(self, column: pa.ChunkedArray) -> np.ndarray:
         """Code a column. NaN stands for a missing value, and for a category that the model has not seen."""
-        if self.categories is not None:
-            found = pc.unique(column).drop_null()
-            place = {label.casefold(): code for code, label in enumerate(self.categories)}
-            codes = pa.array([place.get(label.casefold()) for label in found.to_pylist()], pa.float64())
-            column = codes.take(pc.index_in(column, found))
-        return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if self.categories is None:
+            return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        found, places = distinct_labels(column)
+        return np.array([*(self._codes.get(label.casefold(), np.nan) for label in found), np.nan])[places]
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {label.casefold(): code for code, label in enumerate(self.categories or [])}
 
 
-def matrix(features: Sequence[Feature], table: pa.Table, dtype: type = np.float32) -> np.ndarray:
-    X: np.ndarray = np.empty((len(table), len(features)), dtype)
-    for start in range(0, len(table), 2**15):  # a block at a time stays in cache
-        block = table.slice(start, 2**15)
-        X[start : start + 2**15] = np.array([feature.numbers(block[feature.name]) for feature in features]).T
-    return X
+def distinct_labels(column: pa.ChunkedArray | pa.Array) -> tuple[list[str], np.ndarray]:
+    """Return a column's different labels, and each row's place among them. A missing one comes after the last."""
+    encoded = pc.dictionary_encode(column if pa.types.is_dictionary(column.type) else column.cast(pa.string()))
+    if isinstance(encoded, pa.ChunkedArray):
+        encoded = encoded.combine_chunks()
+    found = encoded.dictionary.to_pylist()
+    return found, encoded.indices.cast(pa.int32()).fill_null(len(found)).to_numpy()
+
+
+def matrix(features: Sequence[Feature], table: pa.Table, dtype: type = np.float32, order: str = "C") -> np.ndarray:
+    """Code a table as (rows, features): row by row in memory for XGBoost, or with order "F" for the engine."""
+    columns: np.ndarray = np.empty((len(features), len(table)), dtype)
+    for column, feature in zip(columns, features, strict=True):
+        column[:] = feature.numbers(table[feature.name])
+    return columns.T if order == "F" else np.ascontiguousarray(columns.T)

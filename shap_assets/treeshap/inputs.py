@@ -1,12 +1,67 @@
 """Line a user's table up with a model: columns by name, categories by label."""
 
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+EVIDENCE_ROWS = 1000
+
+
+def is_frame(X: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+
+
+def as_rows(X: Any, name: str = "X") -> Any:
+    """Give a table with column names as a pandas DataFrame, and other rows as an array."""
+    if is_frame(X):
+        return X
+    if hasattr(X, "collect_schema") and hasattr(X, "collect"):
+        X = X.collect()  # a lazy polars frame
+    if hasattr(X, "to_pandas"):  # Arrow and polars
+        return X.to_pandas()
+    if hasattr(X, "toarray"):
+        raise TypeError(
+            f"{name} is sparse, and libraries differ on whether an absent entry is zero or missing: "
+            "give a dense array, with NaN for missing"
+        )
+    rows = np.asarray(X)
+    if rows.ndim == 0:
+        raise TypeError(f"{name} must be a table or an array, not a {type(X).__name__}: give the data that it holds")
+    return rows
+
+
+def take_rows(X: Any, rows: slice | np.ndarray) -> Any:
+    return X.iloc[rows] if is_frame(X) else X[rows]
+
+
+class Unplaced(NamedTuple):
+    """Lists of labels in the order of their features, which LightGBM saves without saying whose they are.
+
+    Nor are they simply its categorical features': an ordered column is coded and then split as a number,
+    and a column of whole numbers can be categorical with no labels.
+    """
+
+    labels: list[list[Any]]
+    largest_code: list[float]  # by feature, in training
+
+    def place(self, evidence: Callable[[int, list[Any]], float]) -> dict[int, list[Any]]:
+        """Give each list to a feature whose codes it can cover, in order, so that the total evidence is greatest."""
+        best: dict[int, tuple[float, tuple[int, ...]]] = {0: (0.0, ())}  # by the number of lists placed so far
+        for feature, largest in enumerate(self.largest_code):
+            for count, (total, owners) in list(best.items()):
+                if count < len(self.labels) and largest < max(len(self.labels[count]), 1):
+                    option = total + evidence(feature, self.labels[count]), (*owners, feature)
+                    best[count + 1] = max(option, best.get(count + 1, option))
+        if len(self.labels) not in best:
+            raise ValueError("the model's lists of category labels do not fit its features")
+        return dict(zip(best[len(self.labels)][1], self.labels, strict=True))
 
 
 @dataclass(frozen=True)
@@ -17,7 +72,8 @@ class Inputs:
     named: bool  # False if the names are placeholders, and columns go by position
     dtype: type  # the precision at which the model compares values
     categorical: frozenset[int] = frozenset()
-    labels: dict[int, Sequence[Any]] = field(default_factory=dict)  # where the model stores them
+    labels: dict[int, list[Any]] = field(default_factory=dict)  # where the model stores them
+    unplaced: Unplaced | None = None
     missing: float = np.nan  # a further value that stands for missing
     spaces_as_underscores: bool = False
 
@@ -36,8 +92,12 @@ class Inputs:
 
     def columns(self, X: Any) -> list[np.ndarray]:
         """Return one numeric array a feature. In a bare array, categories are already codes."""
-        if isinstance(X, pd.DataFrame):
-            return [self._numbers(j, X.iloc[:, at]) for j, at in enumerate(self.positions(X.columns))]
+        if is_frame(X):
+            series = [X.iloc[:, at] for at in self.positions(X.columns)]
+            labels = self.labels
+            if self.unplaced:
+                labels = self.unplaced.place(lambda j, own: _evidence(series[j], own, j in self.categorical))
+            return [_numbers(own, labels.get(j), j in self.categorical) for j, own in enumerate(series)]
         X = np.asarray(X)
         if X.ndim != 2 or X.shape[1] != len(self.names):
             raise ValueError(f"X must have shape (rows, {len(self.names)}), not {X.shape}")
@@ -50,25 +110,39 @@ class Inputs:
             return values
         return np.where(values == self.dtype(self.missing), np.nan, values)
 
-    def matrix(self, columns: Sequence[np.ndarray]) -> np.ndarray:
-        """Stack `columns` into what the model's own library takes."""
-        return np.stack([self.cast(column) for column in columns], axis=1)
-
-    def _numbers(self, j: int, series: pd.Series) -> np.ndarray:
-        if j in self.labels:
-            return _codes(series, self.labels[j])
-        if isinstance(series.dtype, pd.CategoricalDtype) and j in self.categorical:
-            return _codes(series, series.cat.categories)  # the model kept no labels to match
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-            return series.to_numpy()
-        try:
-            return series.astype(np.float64).to_numpy()
-        except (TypeError, ValueError):
-            raise ValueError(f"column {series.name!r} must hold numbers, as it did in training") from None
+    def matrix(self, X: Any) -> np.ndarray:
+        """Arrange X as the model's own library takes it."""
+        return np.stack([self.cast(column) for column in self.columns(X)], axis=1)
 
 
-def _codes(series: pd.Series, labels: Sequence[Any]) -> np.ndarray:
+def likeness(found: set[Any], labels: set[Any], categorical: bool) -> float:
+    """Evidence, under 2, that a list of labels is a column's: their overlap, and a little for a categorical feature."""
+    return len(found & labels) / max(len(found | labels), 1) + 0.01 * categorical
+
+
+def _evidence(series: "pd.Series", labels: list[Any], categorical: bool) -> float:
+    """A column of text or of pandas categories must have labels. Others are judged by their first values."""
+    needs_labels = series.dtype.kind not in "biuf"
+    return 2 * needs_labels + likeness(set(series.iloc[:EVIDENCE_ROWS].dropna().unique()), set(labels), categorical)
+
+
+def _numbers(series: "pd.Series", labels: list[Any] | None, categorical: bool) -> np.ndarray:
+    if labels is not None:
+        return _codes(series, labels)
+    if categorical and series.dtype.name == "category":
+        return _codes(series, series.cat.categories)  # the model kept no labels to match
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        return series.to_numpy()
+    try:
+        return series.astype(np.float64).to_numpy()
+    except (TypeError, ValueError):
+        raise ValueError(f"column {series.name!r} must hold numbers, as it did in training") from None
+
+
+def _codes(series: "pd.Series", labels: Sequence[Any]) -> np.ndarray:
     """Code each value by its place in `labels`; one that is not there counts as missing."""
+    import pandas as pd
+
     values = series.astype("category").array
     place = pd.Index(labels).get_indexer(values.categories)
     if (place < 0).any():

@@ -15,7 +15,9 @@ THREADED_ROWS = 2**10  # fewer are not worth sharing out
 
 
 def threads() -> int:
-    return numba.config.NUMBA_NUM_THREADS
+    from shap_assets.machine import cores
+
+    return min(numba.config.NUMBA_NUM_THREADS, cores())
 
 
 def each(function: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:

@@ -11,32 +11,21 @@ from shap_assets.treeshap.inputs import Inputs
 
 class TreeModel(ABC):
     inputs: Inputs
-    forests: list[Forest]  # one an output; none if only shap can explain the model
+    forests: list[Forest]  # one an output; none if the trees have no such form
+    n_outputs: int
     objective: str
     link: str  # "identity", "log" or "other": how the raw output relates to the prediction
-    native: Any  # the library's own object, cut to its best iteration
-
-    @abstractmethod
-    def native_input(self, X: Any) -> Any:
-        """Arrange X as shap must be given it for this library."""
 
     @abstractmethod
     def raw_prediction(self, X: Any) -> np.ndarray:
         """Have the library itself predict, before the inverse link."""
 
-    def walked(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """The same as `through_shap`, by the quickest way that the library has."""
-        return self.through_shap(X, interactions)
+    @abstractmethod
+    def library_shap(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Make the call that shap makes. Return the values, with the outputs last, and the expected values."""
 
-    def through_shap(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Return shap's values, with the outputs on the last axis, and its expected values."""
-        import shap
 
-        explainer, rows = shap.TreeExplainer(self.native), self.native_input(X)
-        if interactions:
-            values = explainer.shap_interaction_values(rows)
-        else:
-            values = explainer.shap_values(rows, check_additivity=False)
-        expected = np.ravel(explainer.expected_value)
-        values = np.stack(values, axis=-1) if isinstance(values, list) else values
-        return values.reshape(*values.shape[: 2 + interactions], -1), expected
+def split_bias(values: np.ndarray, interactions: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Take a library's (rows, outputs, features + 1), in which the last feature is the expected value."""
+    values = np.moveaxis(values, 1, -1)
+    return (values[:, :-1, :-1], values[0, -1, -1]) if interactions else (values[:, :-1], values[0, -1])

@@ -1,13 +1,15 @@
-"""Read a LightGBM booster or its scikit-learn wrapper."""
+"""Read a LightGBM booster, its scikit-learn wrapper or its file."""
 
+import json
+import re
+from functools import cached_property
 from typing import Any
 
-import lightgbm as lgb
 import numpy as np
 
 from shap_assets.treeshap.forest import Forest
-from shap_assets.treeshap.inputs import Inputs
-from shap_assets.treeshap.readers.base import TreeModel
+from shap_assets.treeshap.inputs import Inputs, Unplaced
+from shap_assets.treeshap.readers.base import TreeModel, split_bias
 
 _LINKS = dict.fromkeys(["poisson", "gamma", "tweedie"], "log") | dict.fromkeys(
     ["regression", "regression_l1", "huber", "fair", "quantile", "mape"], "identity"
@@ -15,50 +17,73 @@ _LINKS = dict.fromkeys(["poisson", "gamma", "tweedie"], "log") | dict.fromkeys(
 
 
 class Reader(TreeModel):
-    def __init__(self, model: Any) -> None:
-        self.native = model if isinstance(model, lgb.Booster) else model.booster_
-        text = self.native.model_to_string()  # stops at the best iteration
-        header, *trees = map(_fields, text.partition("\nend of trees")[0].split("\nTree="))
+    def __init__(self, text: str) -> None:
+        self._text = text
+        body, finished, rest = text.partition("\nend of trees")
+        if not finished:
+            raise ValueError("the file stops before the end of its trees")
+        header, *trees = map(_fields, body.split("\nTree="))
         if any(tree.get("is_linear") == "1" for tree in trees):
             raise ValueError("linear trees have no exact TreeSHAP values")
         self.objective, *options = header.get("objective", "custom").split()
-        self.link = "other" if "sqrt" in options else _LINKS.get(self.objective, "other")
+        # A random forest's raw score is a sum, not the prediction.
+        plain = "sqrt" not in options and "average_output" not in header
+        self.link = _LINKS.get(self.objective, "other") if plain else "other"
 
-        names = header["feature_names"].split(" ")
-        listed = text.partition("\n[categorical_feature: ")[2].partition("]")[0]
+        names, infos = header["feature_names"].split(" "), header["feature_infos"].split()
+        listed = rest.partition("\n[categorical_feature: ")[2].partition("]")[0]
         categorical = {int(j) for j in listed.split(",") if j.isdigit()}
-        categorical |= {j for j, info in enumerate(header["feature_infos"].split()) if info[0] not in "[n"}
-        labels = self.native.pandas_categorical or []
-        if labels and len(labels) != len(categorical):
-            raise ValueError(
-                "the model does not record which features its category labels belong to: "
-                "train with exactly the pandas categorical columns as categorical_feature"
-            )
+        categorical |= {j for j, info in enumerate(infos) if info[0] not in "[n"}
+        labels = json.loads(rest.partition("\npandas_categorical:")[2].strip() or "null")
         self.inputs = Inputs(
             names=names,
             named=names != [f"Column_{j}" for j in range(len(names))],
             dtype=np.float64,
             categorical=frozenset(categorical),
-            labels=dict(zip(sorted(categorical), labels, strict=False)),
+            unplaced=Unplaced(labels, list(map(_largest_code, infos))) if labels else None,
             spaces_as_underscores=True,
         )
-        n_outputs = int(header["num_tree_per_iteration"])
-        self.forests = [_forest(trees[output::n_outputs]) for output in range(n_outputs)]
-        if "average_output" in header:  # a random forest: its raw score is a sum, not the prediction
-            self.link = "other"
+        self.n_outputs = int(header["num_tree_per_iteration"])
+        self.forests = [_forest(trees[output :: self.n_outputs]) for output in range(self.n_outputs)]
 
-    def native_input(self, X: Any) -> np.ndarray:
-        return self.inputs.matrix(self.inputs.columns(X))
+    @classmethod
+    def of(cls, model: Any) -> "Reader":
+        booster = getattr(model, "booster_", model)
+        reader = cls(booster.model_to_string())  # stops at the best iteration
+        reader.native = booster
+        return reader
 
-    def walked(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        if interactions:
-            return self.through_shap(X, interactions)
-        values = np.asarray(self.native.predict(self.native_input(X), pred_contrib=True))
-        values = values.reshape(len(X), len(self.forests), -1).transpose(0, 2, 1)
-        return values[:, :-1], values[0, -1]
+    @classmethod
+    def of_file(cls, content: bytes) -> "Reader":
+        """Drop the trees' sizes in bytes. Other line ends make them wrong, and LightGBM then kills the process."""
+        return cls(re.sub(r"\ntree_sizes=.*", "", content.decode().replace("\r\n", "\n"), count=1))
+
+    @cached_property
+    def native(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self._text)
 
     def raw_prediction(self, X: Any) -> np.ndarray:
-        return self.native.predict(self.native_input(X), raw_score=True)
+        return self.native.predict(self.inputs.matrix(X), raw_score=True)
+
+    def library_shap(self, X: Any, interactions: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.inputs.matrix(X)
+        if not interactions:
+            return split_bias(self.native.predict(rows, pred_contrib=True).reshape(len(X), self.n_outputs, -1), False)
+        import shap  # LightGBM has no routine for interactions
+
+        explainer = shap.TreeExplainer(self.native)
+        values = explainer.shap_interaction_values(rows)
+        values = np.stack(values, axis=-1) if isinstance(values, list) else values
+        return values.reshape(*values.shape[:3], -1), np.ravel(explainer.expected_value)
+
+
+def _largest_code(info: str) -> float:
+    """From the values that a feature had in training, such as [0:3] or -1:2:0:1. Infinite if they were not codes."""
+    values = [0.0] if info == "none" else [float(value) for value in info.strip("[]").split(":")]
+    lowest = 0 if info.startswith("[") else -1  # a categorical feature lists -1 for missing
+    return max(values) if all(value.is_integer() and value >= lowest for value in values) else np.inf
 
 
 def _fields(block: str) -> dict[str, str]:
