@@ -23,6 +23,7 @@ from shap_assets.treeshap.readers import TreeModel, catboost, xgboost
 _SIGNATURES = {b"{": "xgboost", b"tree": "lightgbm", b"CBM1": "catboost"}
 _LOG_TARGETS = ("rate_on_line", "premium")  # their models may be fitted to the log by squared error
 _SENTINELS = {-1, *(1 - 10**digits for digits in range(2, 8)), *(10**digits - 1 for digits in range(3, 8))}
+RESPELT_LABELS = 5000  # whose other spellings are looked up in a CatBoost model
 PROBE_ROWS, PROBE_LABELS = 200, 10
 
 
@@ -186,18 +187,19 @@ def _hashed_labels(model: catboost.Reader, feature: Feature, rows: pa.Table, set
     """Match labels to CatBoost, which keeps only hashes of its own, by trying the likely spellings of each."""
     column, found = rows[feature.name], _found(rows[feature.name])
     blanks = [*labels.BLANK_SPELLINGS, *labels.FILLERS, "Missing", "Unknown", settings.missing_label or ""]
-    known = model.known(feature.position, found)
+    known = model.known(feature.position, found or blanks)
     if known is None:
         known = _probed(model, feature, rows, found, blanks)
-    elif len(known.labels) < known.count:
-        tried = {spelling for label in [*found, *blanks] for spelling in labels.spellings(label)}
-        known = model.known(feature.position, sorted(tried)) or known
+    elif len(known.labels) < known.n_labels:
+        doubtful = sorted(found, key=set(known.labels).__contains__)[:RESPELT_LABELS]
+        tried = {spelling for label in [*doubtful, *blanks] for spelling in labels.spellings(label)}
+        known = model.known(feature.position, sorted({*found, *tried})) or known
     trained = sorted(known.labels)
     matched = labels.match(found, trained, subject)
-    spare = [label for label in trained if label not in set(matched.values())]
+    spare = sorted(set(trained) - set(matched.values()))
     missing = _missing_label(trained, spare, settings, subject) if column.null_count else None
 
-    unknown, n_absent = [label for label in found if label not in matched], known.count - len(trained)
+    unknown, n_absent = [label for label in found if label not in matched], known.n_labels - len(trained)
     if n_absent and column.null_count and missing is None and settings.missing_label is None:
         raise UserError(
             f"{subject} cannot take a missing value, which the data has: set [model] missing_label to the label "
@@ -208,7 +210,7 @@ def _hashed_labels(model: catboost.Reader, feature: Feature, rows: pa.Table, set
             f"{subject} does not know {unknown[:5]}, and knows labels that the data lacks. If they are spelt "
             "another way, use the model's spelling. If they are new to it, set [model] new_labels = true"
         )
-    if known.one_hot and known.count == 1 and unknown:  # of two labels, it needs to keep only one
+    if known.one_hot and known.n_labels == 1 and unknown:  # of two labels, it needs to keep only one
         matched[unknown[0]] = unknown[0]
     if missing is not None and missing not in matched.values():
         matched[MISSING_LEVEL] = missing

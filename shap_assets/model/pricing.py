@@ -1,10 +1,8 @@
 """A fitted model with its features: what is stored, and what prices and explains policies."""
 
-import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,17 +50,6 @@ class PricingModel:
     content: bytes
     params: dict[str, Any]
     features: list[Feature]
-
-    def save(self, folder: Path) -> None:
-        (folder / "content").write_bytes(self.content)
-        described = {"format": self.format, "params": self.params, "features": list(map(asdict, self.features))}
-        (folder / "model.json").write_text(json.dumps(described), "utf-8")
-
-    @classmethod
-    def load(cls, folder: Path) -> "PricingModel":
-        saved = json.loads((folder / "model.json").read_bytes())
-        features = [Feature(**feature) for feature in saved["features"]]
-        return cls(saved["format"], (folder / "content").read_bytes(), saved["params"], features)
 
     def predict(self, table: pa.Table) -> np.ndarray:
         """Each policy's log prediction, which owes nothing to the SHAP tables."""

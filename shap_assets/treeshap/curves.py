@@ -23,7 +23,7 @@ class Curve(NamedTuple):
     def of(cls, forest: Forest, roots: np.ndarray, alphabet: Alphabet, inputs: Inputs) -> "Curve":
         """Walk one value of each code down the trees."""
         feature, nodes = int(forest.feature[roots[0]]), Nodes.of(forest, roots)
-        examples = np.concatenate([[-np.inf], alphabet.edges_of(feature), [np.nan]], dtype=inputs.dtype)
+        examples: np.ndarray = np.concatenate([[-np.inf], alphabet.edges_of(feature), [np.nan]], dtype=inputs.dtype)
         walker = Walker(forest._replace(feature=np.zeros_like(forest.feature)), nodes, inputs)
         return cls(feature, walker.walk(examples[None])[0], nodes.mean(forest))
 

@@ -148,7 +148,7 @@ class Explainer:
                 f"categories in one feature, so it cannot be explained against a background: limit its depth"
             )
 
-    def _gathered(self, outputs: list[Iterable[Part]], width: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    def _gathered(self, outputs: Sequence[Iterable[Part]], width: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         values, expected = np.empty((len(outputs), width, n_rows), np.float32), np.zeros(len(outputs))
         for output, parts in enumerate(outputs):
             for part in parts:

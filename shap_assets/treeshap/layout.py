@@ -80,7 +80,7 @@ def _patterns(paths: Paths, classes: Classes, used: np.ndarray, nodes: np.ndarra
                 shift = paths.start[nodes[j]] - first
                 for word in range(first, classes.start[feature + 1]):
                     if classes.bits[digit, word]:  # a class is wholly in or out, so any one word settles it
-                        bit = np.int64(classes.bits[digit, word] & paths.allowed[word + shift] != 0) << j
+                        bit = 1 << j if classes.bits[digit, word] & paths.allowed[word + shift] else 0
                         break
             for cell in range(stride):
                 patterns[np.uint64(digit * stride + cell)] = patterns[cell] | bit

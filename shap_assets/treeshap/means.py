@@ -10,6 +10,7 @@ the one before it, so the periods of a peer group share their counts.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -47,11 +48,11 @@ class Members(NamedTuple):
         parallel(lambda j: coded.codes[j].take(rows, out=codes[j, : len(rows)], mode="clip"), range(len(codes)))
         return cls(codes, np.concatenate([weight[side] / weight[side].sum() for side in sides]), start)
 
-    def by_side(self, reduce: np.ufunc, values: np.ndarray) -> np.ndarray:
+    def by_side(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Reduce values [..., row] to [..., side]."""
         filled = np.diff(self.start) > 0
         reduced = np.zeros((*values.shape[:-1], len(filled)), values.dtype)
-        reduced[..., filled] = reduce.reduceat(values[..., : self.start[-1]], self.start[:-1][filled], axis=-1)
+        reduced[..., filled] = function.reduceat(values[..., : self.start[-1]], self.start[:-1][filled], axis=-1)
         return reduced
 
 
@@ -111,7 +112,7 @@ def _against_the_side_before(
     means = np.zeros((n_features, n_panels * SIDES))
     if groups:
         batches = map(groups.part, pack(groups.size * groups.n_leaves, BATCH_PATTERNS, LANES))
-        means += np.hstack(sum(each(of_batch, batches)))
+        means += np.hstack(reduce(np.add, each(of_batch, batches)))
     for curve, level in zip(curves, each(of_curve, curves), strict=True):
         means[curve.feature, 1:] += np.diff(level)
 

@@ -93,7 +93,7 @@ def _add(sums: Sums, n_owned: int, output: int, patterns: np.ndarray, by_pattern
 @inner
 def _sum_leaves(
     paths: Paths, leaves: Leaves, lane: int, outputs: Outputs, shares: np.ndarray, terms: Terms, sums: Sums
-) -> tuple[int, float]:
+) -> tuple[np.int64, float]:
     """Add up one group's leaves. Return its number of columns, and its part of the background's mean prediction."""
     n_owned, mean = np.int64(0), 0.0
     for leaf in range(leaves.first[lane], leaves.first[lane + 1]):

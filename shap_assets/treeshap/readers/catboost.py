@@ -1,7 +1,6 @@
 """Read a CatBoost model. Its categorical splits have no plain tree form, so the library routes the rows."""
 
 import json
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +21,7 @@ class Known(NamedTuple):
     """What a model holds of one feature's labels. It keeps only their hashes."""
 
     labels: list[str]  # those that it knows, of the ones asked about
-    count: int  # how many it knows
+    n_labels: int  # how many it knows
     one_hot: bool  # if so, it knows only those that it splits on
 
 
@@ -82,9 +81,9 @@ class Reader(TreeModel):
         ]
         return SymmetricForest(trees, float(np.sum(bias)), len(self.inputs.names), self.leaves)
 
-    def known(self, position: int, labels: Iterable[str]) -> Known | None:
+    def known(self, position: int, labels: list[str]) -> Known | None:
         """Return None if the model has no table for this feature alone."""
-        import catboost
+        import pandas as pd
 
         info = self._saved["features_info"]
         own = next(each for each in info["categorical_features"] if each["flat_feature_index"] == position)
@@ -96,8 +95,8 @@ class Reader(TreeModel):
         if not keys:
             return None
         # CatBoost tells the hash of a label only when it exports a model with a pool that holds it.
-        pool = catboost.Pool([[label] for label in labels], cat_features=[0])
-        hashes = _exported(self.native, pool)["features_info"]["cat_features_hash"]
+        given = {name: labels if j in self.inputs.categorical else 0 for j, name in enumerate(self.inputs.names)}
+        hashes = _exported(self.native, self._pool(pd.DataFrame(given)))["features_info"]["cat_features_hash"]
         return Known([each["value"] for each in hashes if _key(each["hash"]) in keys], len(keys), "values" in own)
 
     @cached_property

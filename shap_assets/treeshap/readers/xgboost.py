@@ -55,7 +55,7 @@ class Reader(TreeModel):
             missing=np.nan if missing is None else missing,
         )
         scale = np.asarray(outer.get("weight_drop", inner.get("weight_drop", ())), np.float32)  # DART
-        scale = scale if len(scale) else np.ones(len(trees))
+        scale = scale if len(scale) else np.ones(len(trees), np.float32)
         self.forests = []
         for output, intercept in enumerate(np.broadcast_to(self._intercepts(shape["base_score"]), self.n_outputs)):
             own = np.flatnonzero(np.asarray(inner["tree_info"][: len(trees)]) == output)
