@@ -139,7 +139,7 @@ def _parse(
     in_sql, preferred = _mentioned(user_expressions(plan).items()), spellings(plan)
     id_names = [name for name in names if name in plan.data.id + plan.data.split_by]
     categorical = [name for name in names if plan.features.kinds.get(name) == "categorical"]
-    lenient = {name for name in names if name.lower() in in_sql and name not in id_names}
+    lenient = {name for name in names if name.lower() in in_sql} - set(plan.claims.on if plan.claims else [])
 
     readings: dict[str, Reading] = {}
     guessed = []

@@ -54,10 +54,10 @@ def _mixed(x: np.ndarray) -> np.ndarray:
     return x ^ (x >> np.uint64(31))
 
 
-def held_out(plan: ColumnPlan, policies: pa.Table, unit: np.ndarray) -> np.ndarray:
+def held_out(plan: ColumnPlan, policies: pa.Table) -> np.ndarray:
     """Hold out a share of the units, or the policies that meet a condition."""
     if not isinstance(plan.holdout, str):
-        return unit / 2.0**64 < plan.holdout
+        return policies["__unit"].to_numpy() / 2.0**64 < plan.holdout
     held = evaluate(policies, plan.holdout, "BOOLEAN", "[model] holdout", plan.timezone).fill_null(False).to_numpy()
     if held.all() or not held.any():
         raise UserError(

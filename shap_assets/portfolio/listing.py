@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from shap_assets import sql
 from shap_assets.errors import UserError
 from shap_assets.portfolio.columns import Columns
+from shap_assets.portfolio.holdout import hashed
 from shap_assets.portfolio.outcomes import Losses
+from shap_assets.portfolio.reconciliation import Ledger
 from shap_assets.portfolio.verdicts import FILTERED, NOT_A_POLICY, Verdicts, unlabelled_totals
 from shap_assets.reading.source import Request, Source
 from shap_assets.reading.values import strings
@@ -35,6 +37,12 @@ class Listing:
     def by_policy(self, n_rows: int) -> Losses:
         usable = self.verdicts.usable
         return Losses(*(np.bincount(self.row[usable], x[usable], n_rows) * 1.0 for x in vars(self.claims).values()))
+
+    def ledger(self, unit: np.ndarray) -> Ledger:
+        """`unit` identifies each policy's holder. A claim with no policy has only its key."""
+        unmatched = self.row == NO_POLICY
+        holder = np.where(unmatched, hashed(self.key), unit[self.row])
+        return Ledger(self.claims, self.verdicts, holder, unmatched, self.verdicts.usable)
 
     def excluded(self) -> pa.Table:
         return self.verdicts.table(key=self.key, amount=pa.array(self.claims.incurred, from_pandas=True))

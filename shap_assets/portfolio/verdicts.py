@@ -170,5 +170,3 @@ def check_enough_rows(excluded: pa.Table, n_usable: int, max_unusable: float) ->
             f"{len(unusable):,} of {total:,} rows are unusable, over the limit of {max_unusable * 100:g}%:\n"
             f"{by_reason(unusable)}\nMend them, leave them out with [data] where, or raise [data] max_unusable"
         )
-    if not n_usable:
-        raise UserError(f"no policy is left to model:\n{by_reason(excluded)}")

@@ -20,6 +20,7 @@ from shap_assets.reading.values import is_number, strings
 
 MIXED = pa.struct({"text": pa.string(), "number": pa.float64()})
 EXACT_DIGITS = 15  # a float64 gives back any decimal of this length
+_BLOCK = 2**14  # values whose working stays in the processor's cache
 FETCHED_AT_ONCE = 20_000  # rows that are held as Python objects
 
 
@@ -97,10 +98,13 @@ _PLACES = 10.0 ** np.clip(np.floor((150 - np.arange(512) % 256) * np.log10(2)), 
 
 def _widened(narrow: pa.Array) -> pa.Array:
     """Turn the float32 nearest to 0.03 into 0.03, not 0.029999999. It still rounds to the same float32."""
-    x = narrow.to_numpy(zero_copy_only=False)
-    places = _PLACES.take(x.view(np.uint32) >> 23)
-    rounded = np.rint(x * places) / places
-    return pa.array(np.where(rounded.astype(np.float32) == x, rounded, x), from_pandas=True)
+    wide = np.empty(len(narrow))
+    for start in range(0, len(narrow), _BLOCK):
+        x = narrow[start : start + _BLOCK].to_numpy(zero_copy_only=False)
+        places = _PLACES.take(x.view(np.uint32) >> 23)
+        rounded = np.rint(x * places) / places
+        wide[start : start + _BLOCK] = np.where(rounded.astype(np.float32) == x, rounded, x)
+    return pa.array(wide, from_pandas=True)
 
 
 def _alike(parts: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:

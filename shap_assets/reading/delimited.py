@@ -21,14 +21,14 @@ SEPARATORS = ",;\t|"
 
 
 def read_delimited(path: Path, origin: Origin, wanted: Sequence[str]) -> Sheet:
-    text = _decoded(path, origin)
-    start = text[: csv.field_size_limit()]
+    content = _decoded(path, origin).encode()  # Arrow reads UTF-8
+    start = content[: csv.field_size_limit()].decode(errors="ignore")  # the cut may halve a character
     heads = {separator: list(islice(_lines(start, separator), HEAD_ROWS)) for separator in SEPARATORS}
     separator = max(heads, key=lambda candidate: find_header(heads[candidate], wanted)[0])
     top = find_header(heads[separator], wanted)[1]
-    table = _regular_table(text, separator, top, heads[separator][top]) if heads[separator] else None
+    table = _regular_table(content, separator, top, heads[separator][top]) if heads[separator] else None
     if table is None:
-        table = _ragged_table(path, text, separator, top)
+        table = _ragged_table(path, content.decode(), separator, top)
     return Sheet.laid_out(path.name, table, top, "." if separator == "," else None)
 
 
@@ -43,7 +43,7 @@ def _decoded(path: Path, origin: Origin) -> str:
     content = path.read_bytes()
     encoding = origin.encoding or _excel_encoding(content)
     try:
-        return content.decode(encoding).removeprefix("\ufeff")
+        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(
@@ -56,11 +56,10 @@ def _lines(text: str, separator: str, strict: bool = False) -> Any:
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _regular_table(text: str, separator: str, top: int, header: list[str]) -> pa.Table | None:
+def _regular_table(content: bytes, separator: str, top: int, header: list[str]) -> pa.Table | None:
     """Read quickly if each line is one whole row; otherwise return None."""
-    if not header or re.search(re.escape(separator) + ' +"', text[: 2**20]):
+    if not header or re.search(re.escape(separator.encode()) + b' +"', content[: 2**20]):
         return None
-    content = text.encode()
     names = [str(at) for at in range(len(header))]
     try:
         table = pyarrow.csv.read_csv(

@@ -27,7 +27,7 @@ def read_sheet(path: Path, origin: Origin, wanted: Sequence[str], timezone: str)
         if is_database(path, origin):
             return Sheet.stored(path.name, *read_table(path, origin, wanted, timezone))
         if suffix in (".parquet", ".pq"):
-            with pq.ParquetFile(path) as file:
+            with pq.ParquetFile(path, pre_buffer=False) as file:
                 header = file.schema_arrow.names
                 return Sheet.stored(path.name, header, file.read(chosen(header, wanted) or header[:1]))
         if suffix in WORKBOOKS:

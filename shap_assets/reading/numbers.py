@@ -17,6 +17,7 @@ LARGEST = 1e30  # models work in float32
 
 _CURRENCY = re.compile(r"(?:US|CA?|AU?|NZ|R)?\$|[£€¥₹]|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|SEK|NOK|DKK|PLN|ZAR|INR|kr\.?")
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
+_PLAIN = re.compile(r"-?\d{1,20}\.(\d\d?|\d{4,})")  # the commonest form that can mean only one thing
 _SIGNED = re.compile(
     r"(?P<open>\(?) ?(?P<sign>[-+−–]?) ?(?P<body>[\d.,][\d.,' ’]*?(?:[eE][-+]?\d+)?) ?(?P<percent>%?) ?(?P<end>[-)]?)"
 )
@@ -43,6 +44,8 @@ def _value(digits: str, percent: bool) -> float:
 
 def _read(cell: str) -> _Reading | None:
     """Return None for a missing value."""
+    if _PLAIN.fullmatch(cell):
+        return _Reading({".": float(cell)})
     cell = unicodedata.normalize("NFKC", cell)
     currency = _CURRENCY.search(cell)
     bare = cell.replace(currency[0], "", 1).strip() if currency else cell
