@@ -19,7 +19,7 @@ from shap_assets.reading.values import Parsed
 from shap_assets.settings.columns import ColumnPlan
 
 _FEATURE_READINGS: dict[str, Reading] = {"numeric": "number", "categorical": "label", "boolean": "flag"}
-_FEATURE_TYPES = {"numeric": "DOUBLE", "categorical": "VARCHAR", "boolean": "BOOLEAN"}
+FEATURE_TYPES = {"numeric": "DOUBLE", "categorical": "VARCHAR", "boolean": "BOOLEAN"}
 _FIRST_YEAR, _LAST_YEAR = 1900, 2999
 _SQL_SHARE = 0.95  # of its cells must be numbers or dates for SQL to see a column as such
 
@@ -121,7 +121,10 @@ def read_columns(plan: ColumnPlan, source: Source, names: list[str]) -> Columns:
     typed, ids, categories = _parse(plan, source, names)
     table = pa.table({name: categories.get(name, _published(plan, name, typed[name].values)) for name in names})
     for name, expression in plan.features.expressions.items():
-        table = table.append_column(name, _feature(table, name, expression, kinds[name], plan.timezone))
+        column = evaluate(
+            table, expression, FEATURE_TYPES[kinds[name]], f"[features.expressions] {name}", plan.timezone
+        )
+        table = table.append_column(name, as_feature(column, kinds[name]))
 
     period = None
     if data.period in typed:
@@ -257,8 +260,8 @@ def evaluate(table: pa.Table, expression: str, as_type: str, setting: str, timez
         return db.sql(query).to_arrow_table().column(0)
 
 
-def _feature(table: pa.Table, name: str, expression: str, kind: str, timezone: str) -> Any:
-    column = evaluate(table, expression, _FEATURE_TYPES[kind], f"[features.expressions] {name}", timezone)
+def as_feature(column: Any, kind: str) -> Any:
+    """Tidy what an expression gave, as a column of the source would have been."""
     if kind == "numeric":  # such as a division by zero
         return pc.if_else(pc.is_finite(column.cast(pa.float32(), safe=False)), column, None)
     return values.labels(column).values if kind == "categorical" else column

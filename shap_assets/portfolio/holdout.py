@@ -14,9 +14,8 @@ from shap_assets.settings.columns import ColumnPlan
 
 def hashed(text: Any) -> np.ndarray:
     """Half of each value's md5, which no library's upgrade can change."""
-    with sql.connect() as db:
-        db.register("units", pa.table({"unit": text}))
-        return db.sql("SELECT md5_number_upper(coalesce(unit, '')) FROM units").to_arrow_table().column(0).to_numpy()
+    query = "SELECT md5_number_upper(coalesce(unit, '')) FROM units"
+    return sql.select(query, units=pa.table({"unit": text}))[0].to_numpy()
 
 
 def hashed_content(plan: ColumnPlan, table: pa.Table) -> np.ndarray:

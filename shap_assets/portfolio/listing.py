@@ -97,11 +97,9 @@ def read_listing(
 def _match(claims: pa.Table, rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """Return each claim's row, and whether another policy fits it as well."""
     keys = [name for name in claims.column_names if name != "day"]
-    with sql.connect() as db:
-        db.register("claims", claims.append_column("claim", pa.array(np.arange(len(claims)))))
-        db.register("policies", rows)
-        found = db.sql(sql.render("portfolio/match.sql", keys=", ".join(keys), dated="day" in claims.column_names))
-        matches = found.fetchnumpy()
+    query = sql.render("portfolio/match.sql", keys=", ".join(keys), dated="day" in claims.column_names)
+    found = sql.select(query, claims=claims.append_column("claim", pa.array(np.arange(len(claims)))), policies=rows)
+    matched = found["claim"].to_numpy()
     row, doubtful = np.full(len(claims), NO_POLICY), np.zeros(len(claims), bool)
-    row[matches["claim"]], doubtful[matches["claim"]] = matches["row"], matches["doubtful"]
+    row[matched], doubtful[matched] = found["row"].to_numpy(), found["doubtful"].to_numpy()
     return row, doubtful

@@ -130,9 +130,7 @@ def unlabelled_totals(source: Source, table: pa.Table, summed: list[np.ndarray])
 
 def _repeats(policy_id: Any, usable: np.ndarray) -> np.ndarray:
     repeats = np.zeros(len(usable), bool)
-    with sql.connect() as db:
-        db.register("ids", pa.table({"id": policy_id}))
-        hashes = np.sort(db.sql("SELECT hash(id) AS h FROM ids WHERE id IS NOT NULL").to_arrow_table()["h"])
+    hashes = np.sort(sql.select("SELECT hash(id) FROM ids WHERE id IS NOT NULL", ids=pa.table({"id": policy_id}))[0])
     if (hashes[1:] == hashes[:-1]).any():
         repeats[usable] = policy_id.filter(usable).to_pandas().duplicated()
     return repeats

@@ -12,7 +12,7 @@ from shap_assets.errors import UserError
 from shap_assets.reading.databases import read_table
 from shap_assets.reading.delimited import read_delimited
 from shap_assets.reading.layout import chosen
-from shap_assets.reading.paths import is_database, source_files  # noqa: F401
+from shap_assets.reading.paths import is_database
 from shap_assets.reading.sheet import Sheet
 from shap_assets.reading.workbooks import read_workbook
 from shap_assets.settings.data import Origin

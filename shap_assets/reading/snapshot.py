@@ -71,8 +71,7 @@ def _of_rows(rows: pa.Table) -> str:
     from shap_assets import sql
 
     names = [f"c{at}" for at in range(rows.num_columns)]
-    with sql.connect() as db:
-        db.register("fetched", rows.rename_columns(names))
-        # The inner hash joins the columns' hashes almost linearly. The outer one mixes them, so no swap cancels.
-        total = sql.scalar(db, f"SELECT sum(hash(hash({', '.join(names)}))) FROM fetched")
+    # The inner hash joins the columns' hashes almost linearly. The outer one mixes them, so no swap cancels.
+    query = f"SELECT sum(hash(hash({', '.join(names)})))::VARCHAR FROM fetched"
+    total = sql.select(query, fetched=rows.rename_columns(names))[0][0].as_py()
     return fingerprint([(field.name, str(field.type)) for field in rows.schema], len(rows), total)

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import duckdb
 import pytest
+from pandas.testing import assert_frame_equal
 from postgres_server import PASSWORD, installed, running
 from support import Book
 
@@ -61,6 +62,33 @@ def test_a_query_gives_the_policies_that_parquet_does(execute, tmp_path):
     book = Book(tmp_path, FRAME, data={"keep": ["exposure", "year", "sprinklers"], "decimal": ","})
     FRAME.to_parquet(tmp_path / "policies.parquet")
     assert policies(book, path="policies.parquet").equals(policies(book, **QUERY))
+
+
+def test_a_refresh_follows_the_table(server, tmp_path, monkeypatch):
+    url, execute = server
+    monkeypatch.setenv("POLICIES_URL", url)
+    execute("CREATE TABLE live AS SELECT * FROM policies")
+    book, on_file = (
+        Book(tmp_path / "a", FRAME, data=QUERY | {"query": "SELECT * FROM live"}),
+        Book(tmp_path / "b", FRAME),
+    )
+    FRAME.to_parquet(on_file.folder / "policies.parquet")
+    said = book.publish()
+    on_file.set(data={"path": "policies.parquet"}).publish()
+    for table in ("policies", "predictions", "shap_values", "importance", "relativities", "tariff"):
+        assert_frame_equal(book.query(f"FROM {table}"), on_file.query(f"FROM {table}"))
+
+    first = book.release
+    execute("UPDATE live SET units = units WHERE state = 'FL'")  # moves those rows to the end
+    assert "Nothing has changed" in book.publish() and book.release == first
+    execute("UPDATE live SET premium = premium + 0.01 WHERE policy_no = 'P-1007'")
+    said += book.publish()
+    second = book.release
+    execute("DELETE FROM live")
+    with pytest.raises(UserError, match="gave no rows"):
+        book.publish()
+    assert first != second == book.release and "hunter2" not in said
+    assert not any(b"hunter2" in file.read_bytes() for file in book.folder.rglob("*") if file.is_file())
 
 
 def test_the_fingerprint_follows_the_content_not_the_order(execute):

@@ -26,7 +26,7 @@ def plan_portfolio(project: Project, inputs: Inputs) -> Portfolio:
     policies = step(
         "policies",
         clean,
-        about="The source's usable rows, typed and banded. Every other row is listed with its reason.",
+        about="The source's usable rows, typed, with their claims. Every other row is listed with its reason.",
         done=f"Read {project.data.label}",
         volatile=volatile,
         plan=project.column_plan,
