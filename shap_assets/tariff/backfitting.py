@@ -1,6 +1,6 @@
 """Fit a tariff's tables jointly to the model's predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,6 +9,7 @@ from shap_assets.model.targets import Family
 from shap_assets.tariff.tables import Table, keep_monotone
 
 CELL_CREDIBILITY = 10  # a two-way cell with this many rows of average information goes half way to its own value
+ANCHOR = 0.1  # the weight of a feature's effects, beside 1 for the predictions
 GREATEST_STEP = 1.0  # in the log; further off, a scoring step overshoots
 TINY = 1e-12
 
@@ -19,9 +20,13 @@ class Backfit:
     This is Fisher scoring with the information held at its value under the model. A row's score is then its
     information times its log residual, to first order, so a table's step is a ratio of two sums for each cell.
     Scores follow each step by that rule, and are made exact after each sweep.
+
+    The predictions alone hardly say which of two correlated features has an effect, such as age and years licensed.
+    So each one-way table is also drawn, lightly, to the `effects` that the model gives its feature.
     """
 
-    def __init__(self, family: Family, log_predicted: np.ndarray, weight: np.ndarray) -> None:
+    def __init__(self, family: Family, log_predicted: np.ndarray, weight: np.ndarray, effects: Mapping[str, np.ndarray]) -> None:
+        self.effects = effects
         curvature = family.curvature(log_predicted)
         self.family, self.label = family, family.label(np.exp(log_predicted))
         self.weight = weight / np.mean(weight * curvature)
@@ -31,16 +36,24 @@ class Backfit:
         self.variation = max(self.score @ (log_predicted - self.log_rate), 1e-9)  # the sum of squares to explain
         self.tables: list[Table] = []
         self._masses: WeakKeyDictionary[Table, np.ndarray] = WeakKeyDictionary()
+        self._anchors: WeakKeyDictionary[Table, np.ndarray] = WeakKeyDictionary()
 
-    @property
-    def residual(self) -> np.ndarray:
-        return self.score / self.information
+    def wanted_of(self, feature: str) -> np.ndarray:
+        """What each row would have a further table of this feature add."""
+        return (self.score / self.information + ANCHOR * self.effects[feature]) / (1 + ANCHOR)
 
     def mass(self, table: Table) -> np.ndarray:
         """The information in each cell."""
         if table not in self._masses:
             self._masses[table] = table.totals(self.information)
         return self._masses[table]
+
+    def anchor(self, table: Table) -> np.ndarray:
+        """The mean effect in each cell of a one-way table, less the mean of all."""
+        if table not in self._anchors:
+            totals, mass = table.totals(self.information * self.effects[table.features[0]]), self.mass(table)
+            self._anchors[table] = (totals - mass * totals.sum() / mass.sum()) / (mass + TINY)
+        return self._anchors[table]
 
     def one_way(self, feature: str) -> Table:
         return next(table for table in self.tables if table.features == [feature])
@@ -87,7 +100,7 @@ class Backfit:
         (axis,), mass, old = table.axes, self.mass(table), table.values
         own = self._own_values(table)
         centre = own @ mass / mass.sum()
-        table.values = axis.credibility * (own - centre)
+        table.values = axis.credibility * (own - centre + ANCHOR * self.anchor(table)) / (1 + ANCHOR)
         if axis.direction:
             keep_monotone(table, axis, self.tables, mass)
         self._move((table.values + centre - old).take(table.cells))

@@ -62,7 +62,9 @@ def design(
 ) -> None:
     """Give `fit` its tables, starting from `axes`. Features in `numbers` may be banded again."""
     for axis in axes:
-        fit.add(Table.flat(axis))
+        table = Table.flat(axis)
+        table.values = fit.anchor(table).copy()
+        fit.add(table)
     fit.improve(fit.tables, FIRST_SWEEPS)
     _add_two_way_tables(fit, strength, shape.two_way_tables)
     for number in numbers.values():
@@ -93,7 +95,7 @@ def _band_again(fit: Backfit, number: Number, most: int) -> None:
     for table in old:
         fit.remove(table)
     partners = [axis for table in old for axis in table.axes if axis.feature != name]
-    banded = number.banded(fit.residual, fit, most, partners)
+    banded = number.banded(fit.wanted_of(name), fit, most, partners)
 
     new = [Table.flat(*(banded if axis.feature == name else axis for axis in table.axes)) for table in old]
     for table in sorted(new, key=lambda table: len(table.axes)):

@@ -52,7 +52,8 @@ def fit_tariff(
     target = predictions["__log_predicted"].to_numpy() - sum(controls)
     rows, chance = _sample(policies, weight * family.curvature(target), rated, levels)
     exposure = weight[rows] / chance
-    fit = Backfit(family, target[rows], exposure)
+    effects = {f.name: explained[f"__effect_{f.position}"].take(rows).to_numpy() for f in rated}
+    fit = Backfit(family, target[rows], exposure, effects)
 
     start = _Start(fit, policies, rows, reference, shape)
     shap = {feature.name: explained[feature.shap] for feature in rated}
