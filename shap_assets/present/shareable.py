@@ -50,7 +50,8 @@ def zone_rows(db: sql.Connection, feature: str) -> list[Record]:
         SELECT l.label AS level, l.zone, count(*) AS n_levels, sum(n_policies) AS n_policies, sum(weight) AS weight,
             weighted_avg(actual, weight) AS actual, weighted_avg(fitted, weight) AS fitted,
             exp(weighted_avg(ln(current), weight)) AS current, min(indicated) AS indicated,
-            min(relativity) AS relativity, bool_or(is_base) AS is_base, bool_or(h.suppressed) AS suppressed
+            min(relativity) AS relativity, bool_or(is_base) AS is_base, bool_or(overridden) AS overridden,
+            bool_or(h.suppressed) AS suppressed
         FROM levels l JOIN holders h ON h.label = l.label AND h.zone IS NOT DISTINCT FROM l.zone
         GROUP BY l.zone, l.label ORDER BY l.zone, l.label""",
         feature,

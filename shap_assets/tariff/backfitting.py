@@ -25,7 +25,9 @@ class Backfit:
     So each one-way table is also drawn, lightly, to the `effects` that the model gives its feature.
     """
 
-    def __init__(self, family: Family, log_predicted: np.ndarray, weight: np.ndarray, effects: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self, family: Family, log_predicted: np.ndarray, weight: np.ndarray, effects: Mapping[str, np.ndarray]
+    ) -> None:
         self.effects = effects
         curvature = family.curvature(log_predicted)
         self.family, self.label = family, family.label(np.exp(log_predicted))

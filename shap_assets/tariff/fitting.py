@@ -1,6 +1,6 @@
 """Fit a multiplicative tariff to the model's predictions: one-way tables, and the two-way ones that help."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from shap_assets.factors.levels import Levels
 from shap_assets.model.features import Feature
+from shap_assets.model.pricing import PricingModel
 from shap_assets.model.targets import FAMILIES
 from shap_assets.tariff import overrides
 from shap_assets.tariff.backfitting import Backfit
@@ -23,21 +24,32 @@ MAX_UNZONED, MAX_ZONES = 60, 20
 
 
 @dataclass(frozen=True)
+class Roles:
+    """What each cell of a table is."""
+
+    is_base: np.ndarray
+    zone: np.ndarray  # from 1; 0 for none
+    overridden: np.ndarray
+
+
+@dataclass(frozen=True)
 class Proposal:
     """A tariff's factors, before its base rate is set."""
 
     indicated: list[Factor]
     selected: list[Factor]  # with the overrides
-    bases: dict[str, np.ndarray]  # whether each of a feature's levels is its base, or in its base zone
-    zones: dict[str, np.ndarray]  # each level's, from 1; 0 for a level that an override takes out of its zone
-    overridden: bool
+    roles: dict[str, Roles]  # for each one-way table
+
+    @property
+    def has_overrides(self) -> bool:
+        return any(own.overridden.any() for own in self.roles.values())
 
 
 def fit_tariff(
     policies: pa.Table,
     explained: pa.Table,
     predictions: pa.Table,
-    features: list[Feature],
+    model: PricingModel,
     levels: Mapping[str, Levels],
     reference: pa.Table,
     kind: str,
@@ -46,14 +58,17 @@ def fit_tariff(
 ) -> Proposal:
     """`levels` supplies the categories, and the one row of `reference` the base levels. No outcome is read."""
     family, weight = FAMILIES[kind], policies["__weight"].to_numpy()
-    rated = [feature for feature in features if feature.name not in shape.controls]
-    # Less its effect, a policy's prediction is what it would be at the control's reference value.
-    controls = (explained[f"__effect_{f.position}"].to_numpy() for f in features if f.name in shape.controls)
-    target = predictions["__log_predicted"].to_numpy() - sum(controls)
-    rows, chance = _sample(policies, weight * family.curvature(target), rated, levels)
+    rated = [feature for feature in model.features if feature.name not in shape.controls]
+    log_predicted = predictions["__log_predicted"].to_numpy()
+    rows, chance = _sample(policies, weight * family.curvature(log_predicted), rated, levels)
+    if shape.controls:
+        sample = _held(policies.take(rows), reference, shape.controls)
+        target, effects = model.predict(sample), list(model.effects(sample, reference).T)
+    else:
+        target = log_predicted[rows]
+        effects = [explained[f"__effect_{feature.position}"].take(rows).to_numpy() for feature in model.features]
     exposure = weight[rows] / chance
-    effects = {f.name: explained[f"__effect_{f.position}"].take(rows).to_numpy() for f in rated}
-    fit = Backfit(family, target[rows], exposure, effects)
+    fit = Backfit(family, target, exposure, {feature.name: effects[feature.position] for feature in rated})
 
     start = _Start(fit, policies, rows, reference, shape)
     shap = {feature.name: explained[feature.shap] for feature in rated}
@@ -66,19 +81,22 @@ def fit_tariff(
     final = {axis.feature: axis for table in fit.tables for axis in table.axes}
     order = {feature.name: at for at, feature in enumerate(rated)}
     indicated = selected = _factors(fit, order)
-    bases = {name: _for_every_level(axis, axis.classes == axis.base) for name, axis in final.items()}
-    zoning = {name: _for_every_level(axis, axis.classes + 1) for name, axis in final.items() if axis.zoned}
-    if selections:
-        pinned = {name: overrides.resolve(final[name], chosen) for name, chosen in selections.items()}
+    pinned = {name: overrides.resolve(final[name], chosen) for name, chosen in selections.items()}
+    if pinned:
         overrides.refit_around(fit, pinned, start.zoned_levels)
         rebase(fit, exposure, fixed=pinned)
         selected = _factors(fit, order)
-        for name, chosen in pinned.items():
-            own = next(factor for factor in selected if factor.features == [name])
-            own.relativities[list(chosen)] = list(chosen.values())  # to the last digit, which exp(log x) is not
-            if name in zoning:
-                zoning[name][list(chosen)], bases[name][list(chosen)] = 0, False
-    return Proposal(indicated, selected, bases, zoning, bool(selections))
+        for factor in selected:
+            for level, relativity in pinned.get(factor.name, {}).items():
+                factor.relativities[level] = relativity  # to the last digit, which exp(log x) is not
+    return Proposal(indicated, selected, {name: _roles(axis, pinned.get(name, {})) for name, axis in final.items()})
+
+
+def _held(policies: pa.Table, reference: pa.Table, controls: list[str]) -> pa.Table:
+    """The policies with each control at its reference value."""
+    for name in controls:
+        policies = policies.drop_columns(name).append_column(name, pa.repeat(reference[name][0], len(policies)))
+    return policies
 
 
 def _factors(fit: Backfit, order: Mapping[str, int]) -> list[Factor]:
@@ -87,8 +105,14 @@ def _factors(fit: Backfit, order: Mapping[str, int]) -> list[Factor]:
     return [table.factor() for table in ordered]
 
 
-def _for_every_level(axis: Axis, values: np.ndarray) -> np.ndarray:
-    return np.pad(values, (0, len(axis.levels.labels) - len(values)))
+def _roles(axis: Axis, pinned: Collection[int]) -> Roles:
+    classes = np.full(len(axis.levels.labels), -1)
+    classes[: len(axis.classes)] = axis.classes
+    overridden = np.isin(np.arange(len(classes)), list(pinned))
+    if not axis.zoned:
+        return Roles(classes == axis.base, np.zeros_like(classes), overridden)
+    classes[overridden] = -1  # an override takes a level out of its zone
+    return Roles(classes == axis.base, classes + 1, overridden)
 
 
 def _is_zoned(levels: Levels) -> bool:

@@ -10,14 +10,15 @@ import pyarrow.compute as pc
 
 from shap_assets import sql
 from shap_assets.factors.levels import Levels
-from shap_assets.model.metrics import Scored, ratio
+from shap_assets.model.metrics import Scored
 from shap_assets.model.targets import FAMILIES
-from shap_assets.tariff.fitting import Proposal
+from shap_assets.tariff.fitting import Proposal, Roles
 from shap_assets.tariff.policyholders import Policyholders
 from shap_assets.tariff.rates import AXIS_COLUMNS, TIMES, Factor, RateTable
 from shap_assets.tariff.review import Amounts, compare
 
 CLAIM_COSTS = ("severity", "pure_premium", "risk_premium")  # the kinds whose tariff collects the net incurred
+LEAST_GAIN = 1e-10  # in mean deviance; less is rounding error, as in a flat-rated book
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def rate_book(
     log_predicted = predictions["__log_predicted"].to_numpy()
     book = _Book(proposal, policies, log_predicted, kind, min_level_policies)
     model, (balanced_base, balanced) = book.model, book.balanced(proposal.selected)
-    indicated = book.balanced(proposal.indicated)[1] if proposal.overridden else balanced
+    indicated = book.balanced(proposal.indicated)[1] if proposal.has_overrides else balanced
     # The model's total is near the book's, but only the book's own reconciles with the claims.
     true_up = model.mean(model.actual) / model.mean(balanced) if kind in CLAIM_COSTS else 1.0
     fitted = true_up * balanced
@@ -106,7 +107,9 @@ class _Book:
         if not self.holdout.any():
             return None
         model = self.model[self.holdout]
-        return ratio(replace(model, log_predicted=np.log(rates[self.holdout])).gain, model.gain)
+        if model.gain < LEAST_GAIN:
+            return None
+        return replace(model, log_predicted=np.log(rates[self.holdout])).gain / model.gain
 
     def describe(self, factor: Factor, fitted: np.ndarray, in_force: RateTable | None) -> pa.Table:
         """The factor's rows of the table `tariff`."""
@@ -117,15 +120,16 @@ class _Book:
             return np.bincount(cells, own_weight * values, size) / np.where(count > 0, weight, np.nan)
 
         places = np.indices(factor.relativities.shape).reshape(len(factor.axes), -1)
-        is_base = self.proposal.bases[factor.name] if len(factor.axes) == 1 else np.zeros(size, bool)
-        zone = self.proposal.zones.get(factor.name, np.zeros(size, int))
+        no_role = Roles(np.zeros(size, bool), np.zeros(size, int), np.zeros(size, bool))
+        roles = self.proposal.roles[factor.name] if len(factor.axes) == 1 else no_role
         indicated = next(own for own in self.proposal.indicated if own.features == factor.features)
         columns = _names(factor, places) | {
             "relativity": factor.relativities.ravel(),
             "indicated": indicated.relativities.ravel(),
             "current": np.full(size, np.nan),
-            "zone": pa.array(zone, pa.int32(), mask=zone == 0),
-            "is_base": is_base,
+            "zone": pa.array(roles.zone, pa.int32(), mask=roles.zone == 0),
+            "is_base": roles.is_base,
+            "overridden": roles.overridden,
             "n_policies": count,
             "weight": weight,
             "actual": mean(self.model.actual),
@@ -133,7 +137,7 @@ class _Book:
             "suppressed": self.policyholders.too_few(cells, count),
         }
         if in_force:
-            columns["current"] = self._current(factor, places, in_force, mean, is_base * weight)
+            columns["current"] = self._current(factor, places, in_force, mean, roles.is_base * weight)
         table = pa.table({name: pa.array(column, from_pandas=True) for name, column in columns.items()})
         table = table.filter(~np.isnan(factor.relativities.ravel()))
         return table.append_column("level_order", pa.array(range(1, len(table) + 1), pa.int32()))

@@ -1,6 +1,8 @@
 """The tariff's tables, fitted to log rates whose true form is known."""
 
+from collections.abc import Callable
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -43,6 +45,20 @@ def interacting(d):
     return additive(d) + 0.5 * (d.state == "FL") * d.wind - 0.1 * (d["size"] > 100) * np.log(d.deductible / 500)
 
 
+class Formula(NamedTuple):
+    """A model whose log rate is a function of a DataFrame."""
+
+    log_rate: Callable
+    features: list
+
+    def predict(self, policies, **changes):
+        return np.asarray(self.log_rate(policies.to_pandas().assign(**changes)), float)
+
+    def effects(self, policies, reference):
+        at_reference = [self.predict(policies, **{name: value}) for name, value in reference.to_pylist()[0].items()]
+        return (self.predict(policies) - at_reference).T
+
+
 def fit(frame, log_rate, kind="rate_on_line", overrides=None, unit=None, **shape):
     """Fit to `log_rate` as if it were the model. Its effects stand in for SHAP values."""
     kinds = {name: {"f": "numeric", "b": "boolean"}.get(frame[name].dtype.kind, "categorical") for name in frame}
@@ -50,16 +66,16 @@ def fit(frame, log_rate, kind="rate_on_line", overrides=None, unit=None, **shape
     n = len(frame)
     unit = np.arange(n) if unit is None else unit
     policies = pa.table(columns | {"__weight": np.ones(n), "__unit": unit, "__holdout": np.zeros(n, bool)})
-    banding, predicted, explained = band(policies, kinds, 5, {}, {}), np.asarray(log_rate(frame), float), {}
-    for at, name in enumerate(frame):
-        effect = predicted - np.asarray(log_rate(frame.assign(**{name: banding.reference[name][0].as_py()})), float)
-        explained |= {f"__shap_{at}": effect, f"__effect_{at}": effect}
+    banding = band(policies, kinds, 5, {}, {})
+    model = Formula(log_rate, [Feature(name, kinds[name], at) for at, name in enumerate(frame)])
+    effects = model.effects(policies, banding.reference).T
+    explained = {f"__{role}_{at}": effect for at, effect in enumerate(effects) for role in ("shap", "effect")}
     defaults = {"max_bands": 12, "two_way_tables": 20, "controls": [], "bands": {}, "monotone": {}}
     return fitting.fit_tariff(
         policies,
         pa.table(explained),
-        pa.table({"__log_predicted": predicted}),
-        [Feature(name, kinds[name], at) for at, name in enumerate(frame)],
+        pa.table({"__log_predicted": model.predict(policies)}),
+        model,
         banding.by_feature,
         banding.reference,
         kind,
@@ -95,6 +111,14 @@ def test_one_way_tables_hold_what_each_levels_own_policies_pay_for_it():
         assert_allclose(np.log(table(factors, name)), effect.groupby(frame[name]).mean(), atol=0.07)
     for factor in factors[4:]:
         assert np.log(rates([factor], frame)).mean() == pytest.approx(0, abs=1e-9)
+
+
+def test_near_twins_keep_the_effects_that_the_model_gives_them():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(20, 80, 5000)
+    frame = pd.DataFrame({"age": age, "licensed": age - 18 - rng.exponential(2, 5000)})
+    ages = table(fit(frame, lambda d: 0.02 * d.age - 0.02 * d.licensed, two_way_tables=0).selected, "age")
+    assert np.log(ages.iloc[-1] / ages.iloc[0]) == pytest.approx(0.02 * 55, rel=0.15)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -173,7 +197,7 @@ def test_many_categories_are_zoned_about_the_average():
     effects = pd.Series(rng.normal(0, 0.3, 3000), [f"c{at}" for at in range(3000)])
     frame = risks(12_000).assign(town=rng.choice(effects.index, 12_000))
     proposal = fit(frame, lambda d: additive(d) + d.town.map(effects), overrides={"town": {frame.town[0]: 3.0}})
-    towns, zones = table(proposal.indicated, "town"), proposal.zones["town"]
+    towns, zones = table(proposal.indicated, "town"), proposal.roles["town"].zone
     assert len(towns) == frame.town.nunique() and 10 < towns.nunique() <= 20
     assert np.abs(np.log(towns) - effects[towns.index]).mean() < 0.04
     assert (np.diff(towns.groupby(zones[: len(towns)]).max()[1:]) > 0).all()

@@ -85,6 +85,12 @@ def test_dislocation_and_double_lift_agree_with_pandas(tmp_path):
     assert_allclose(book.query("SELECT actual, current, proposed FROM double_lift ORDER BY decile"), tenths)
 
 
+def test_controls_are_not_rated(book):
+    book.set(tariff={"controls": ["state", "units"]}).publish()
+    assert not {"state", "units"} & {*book.query("FROM tariff").feature_a, *book.query("FROM tariff").feature_b}
+    assert book.query(RATES).rate.sum() == pytest.approx(book.value("SELECT sum(predicted) FROM predictions"))
+
+
 POLICIES = pa.table(
     {
         "age": [20.0, 25.5, 26.0, 70.0, None],

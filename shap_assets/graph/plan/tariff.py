@@ -31,7 +31,7 @@ def plan_tariff(
         policies=portfolio.columns(*kinds, "__weight", "__unit", "__holdout"),
         explained=factors.explained.part("book"),
         predictions=modelling.predictions,
-        features=modelling.model.part("features"),
+        model=modelling.model,
         levels=factors.banding.part("by_feature"),
         reference=factors.banding.part("reference"),
         kind=kind,

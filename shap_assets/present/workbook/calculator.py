@@ -21,6 +21,7 @@ class Listing:
 
     def __init__(self, sheet: Sheet, rows: list[Record], base_rate: float) -> None:
         book = sheet.book
+        sheet.widen(1, 36)
         sheet.note(
             "A rate is the base rate times one selected relativity from each factor. The calculator reads this sheet."
         )
@@ -36,7 +37,6 @@ class Listing:
             row | {"note": remark(row), "band_high": None if row["feature_b"] else row["band_high"]} for row in rows
         ]
         top = sheet.table(self.columns, shown).start
-        sheet.cells.set_column(0, 1, 36)
         sheet.cells.freeze_panes(top, 0)
         sheet.cells.repeat_rows(top - 1)
         self.rows, self.tops = by_factor(rows), {}
@@ -112,6 +112,8 @@ class Calculator:
     def _rows(self, labels: list[str]) -> range:
         top = self.sheet.row
         self.sheet.cells.write_column(top, 0, labels, self.style(text_wrap=True))
+        for row, label in enumerate(labels, top):
+            self.sheet.make_room(row, [label])
         self.sheet.row += len(labels)
         return range(top, self.sheet.row)
 

@@ -24,8 +24,8 @@ from shap_assets.reading.values import MISSING_LEVEL
 CURRENT, INDICATED = Column("current", "Current", FACTOR), Column("indicated", "Indicated", FACTOR)
 SELECTED, NOTE = Column("relativity", "Selected", FACTOR), Column("note", "Note", TEXT)
 LOW, HIGH = Column("ci_low", "95% low", FACTOR), Column("ci_high", "95% high", FACTOR)
-MARKERS = {CURRENT: ("square", GREY), INDICATED: ("diamond", ORANGE), SELECTED: ("circle", NAVY)}
-MARKERS |= dict.fromkeys((LOW, HIGH), ("long_dash", ORANGE))
+MARKERS = {CURRENT: ("square", 10, GREY), INDICATED: ("diamond", 10, ORANGE), SELECTED: ("circle", 6, NAVY)}
+MARKERS |= dict.fromkeys((LOW, HIGH), ("long_dash", 8, ORANGE))
 
 
 def in_words(row: Record, side: str = "level", bounds: tuple[str, str] = ("band_low", "band_high")) -> str:
@@ -41,7 +41,12 @@ def in_words(row: Record, side: str = "level", bounds: tuple[str, str] = ("band_
 
 
 def remark(row: Record) -> str:
-    return "base" if row["is_base"] else "too few" if row["suppressed"] and row["n_policies"] else ""
+    words = {
+        "base": row["is_base"],
+        "override": row.get("overridden"),
+        "too few": row["suppressed"] and row["n_policies"],
+    }
+    return ", ".join(word for word, applies in words.items() if applies)
 
 
 def _overlaps(row: Record, other: Record) -> bool:
@@ -71,7 +76,7 @@ def one_way(sheet: Sheet, rows: list[Record]) -> None:
         | {
             "level": in_words(row),
             "note": remark(row),
-            "change": row["current"] and row["relativity"] / row["current"] - 1,
+            "change": row["current"] and round(row["relativity"] / row["current"] - 1, 9),
         }
         for row in rows
     ]
@@ -85,15 +90,10 @@ def one_way(sheet: Sheet, rows: list[Record]) -> None:
     columns += [*([Column("change", "Selected over current", CHANGE)] if compared else []), NOTE]
     places = sheet.table(columns, shown)
     for place, row in zip(places, rows, strict=True):
-        colour = {"bg_color": YELLOW} if is_overridden(row) else {}
+        colour = {"bg_color": YELLOW} if row["overridden"] else {}
         style = sheet.book.style(FACTOR, bold=True, bottom=1, bottom_color=PALE, **colour)
         sheet.cells.write(place, columns.index(SELECTED), row["relativity"], style)
     _chart(sheet, columns, places, MARKERS)
-
-
-def is_overridden(row: Record) -> bool:
-    """Whether the selected relativity differs visibly from the indicated one."""
-    return abs(row["relativity"] / row["indicated"] - 1) > 5e-4
 
 
 def model_findings(sheet: Sheet, rows: list[Record], chart: bool) -> None:
@@ -104,18 +104,18 @@ def model_findings(sheet: Sheet, rows: list[Record], chart: bool) -> None:
         _chart(sheet, columns, places, MARKERS | {relativity: MARKERS[SELECTED]})
 
 
-def _chart(sheet: Sheet, columns: list[Column], places: range, markers: dict[Column, tuple[str, str]]) -> None:
+def _chart(sheet: Sheet, columns: list[Column], places: range, markers: dict[Column, tuple[str, int, str]]) -> None:
     bars, points = sheet.book.file.add_chart({"type": "column"}), sheet.book.file.add_chart({"type": "line"})
     for at, column in enumerate(columns):
         if column.key == "weight":
             bars.add_series(sheet.series(at, places, fill={"color": PALE}, gap=40))
         elif column in markers:
-            shape, colour = markers[column]
-            marker = {"type": shape, "size": 7, "fill": {"color": colour}, "border": {"color": colour}}
+            shape, size, colour = markers[column]
+            marker = {"type": shape, "size": size, "fill": {"color": colour}, "border": {"color": colour}}
             points.add_series(sheet.series(at, places, y2_axis=True, line={"none": True}, marker=marker))
     points.set_y2_axis({"name": "Relativity", "num_format": "0.00"})
     bars.combine(points)
-    bars.set_y_axis({"name": "Weight", "major_gridlines": {"visible": False}})
+    bars.set_y_axis({"name": "Weight", "min": 0, "major_gridlines": {"visible": False}})
     bars.set_legend({"position": "bottom"})
     sheet.chart(bars)
 
@@ -127,7 +127,7 @@ def two_way(sheet: Sheet, rows: list[Record]) -> None:
         (rows[0]["feature_b"], [in_words(row, "level_b", ("band_low_b", "band_high_b")) for row in rows]),
     ]
     (down, lines), (across, headings) = sorted(sides, key=lambda side: -len(set(side[1])))
-    figures = [SELECTED, *([INDICATED] if any(map(is_overridden, rows)) else [])]
+    figures = [SELECTED, *([INDICATED] if any(row["relativity"] != row["indicated"] for row in rows) else [])]
     figures += [CURRENT] if any(row["current"] not in (None, 1) for row in rows) else []
     for figure in [*figures, sheet.book.observed_columns()[1]]:
         grid: dict[str, Record] = {line: {"": line} for line in lines}

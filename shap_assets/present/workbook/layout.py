@@ -1,8 +1,8 @@
 """What every sheet of the workbook shares: names, styles, headings and tables."""
 
 import io
-import math
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
@@ -15,14 +15,19 @@ TEXT, COUNT, FACTOR, SHARE, MONEY = "@", "#,##0", "0.000", "0.0%", "#,##0.00"
 CHANGE = "+0.0%;-0.0%;0.0%"
 RATE_FORMATS = {"rate_on_line": "0.000%", "frequency": "0.00%", "severity": "#,##0"}  # the others are money
 NAVY, PALE, ORANGE, GREY, YELLOW = "#1f4e79", "#dde3ea", "#c55a11", "#7f7f7f", "#fff2cc"
-LABEL_WIDTH, WIDTH = 30, 12  # of the first column and the others, in characters
+LABEL_WIDTH, WIDTH = 30, 13  # of the first column and the others, in characters
 LINE_POINTS, CHART_ROWS = 15, 18
+HEADER: dict[str, Any] = {"bold": True, "font_color": "white", "bg_color": NAVY, "text_wrap": True, "valign": "bottom"}
 
 
 class Column(NamedTuple):
     key: str
     heading: str
     format: str
+
+    def alignment(self, place: int) -> dict[str, Any]:
+        """Text that follows a column of numbers is set in from them."""
+        return {"align": "left", "indent": min(place, 1)} if self.format == TEXT or place == 0 else {"align": "right"}
 
 
 class Workbook:
@@ -69,25 +74,46 @@ class Sheet:
         cells.set_margins(0.5, 0.5, 0.5, 0.7)
         cells.fit_to_pages(1, 0)
         cells.set_footer(f"&L{book.release['project']}, release {book.release['release_id']}&C&A&RPage &P")
-        cells.set_column(0, 0, LABEL_WIDTH)
-        cells.set_column(1, max(columns, 40), WIDTH)
+        cells.set_column(1, max(columns, 60), WIDTH)
+        self.widths: dict[int, int] = {}
+        self.widen(0, LABEL_WIDTH)
+        cells.set_row(0, 24)
         cells.write(0, 0, title, book.style(bold=True, font_size=14, font_color=NAVY))
+
+    @property
+    def width(self) -> int:
+        """In characters."""
+        return sum(self.widths.get(at, WIDTH) for at in range(self.columns))
 
     def note(self, text: str) -> None:
         self.cells.merge_range(self.row, 0, self.row, self.columns - 1, "", self.book.style())
         self.cells.write(self.row, 0, text, self.book.style(text_wrap=True, font_color="#404040"))
-        self.cells.set_row(self.row, LINE_POINTS * math.ceil(len(text) / (LABEL_WIDTH + WIDTH * (self.columns - 1))))
+        self.cells.set_row(self.row, LINE_POINTS * len(textwrap.wrap(text, self.width)) + 4)
         self.row += 1
+
+    def widen(self, column: int, width: int) -> None:
+        self.widths[column] = width
+        self.cells.set_column(column, column, width)
+
+    def make_room(self, row: int, texts: Sequence[str]) -> None:
+        """Make a row tall enough for its texts to wrap, which not every viewer does by itself."""
+        lines = 1
+        for at, text in enumerate(texts):
+            room = self.widths.get(at, WIDTH) - 2
+            if len(text) > room:
+                lines = max(lines, len(textwrap.wrap(text, room)))
+        if lines > 1:
+            self.cells.set_row(row, LINE_POINTS * lines)
 
     def heading(self, text: str) -> None:
         self.cells.write(self.row + 1, 0, text, self.book.style(bold=True, font_size=12, font_color=NAVY))
+        self.cells.set_row(self.row + 1, 20)
         self.row += 2
 
     def header(self, columns: Sequence[Column]) -> None:
         for at, column in enumerate(columns):
-            align = "left" if column.format == TEXT else "right"
-            style = self.book.style(bold=True, font_color="white", bg_color=NAVY, text_wrap=True, align=align)
-            self.cells.write(self.row, at, column.heading, style)
+            self.cells.write(self.row, at, column.heading, self.book.style(**HEADER, **column.alignment(at)))
+        self.make_room(self.row, [column.heading for column in columns])
         self.row += 1
 
     def table(self, columns: Sequence[Column], rows: Sequence[Mapping[str, Any]]) -> range:
@@ -95,8 +121,10 @@ class Sheet:
         self.header(columns)
         places = range(self.row, self.row + len(rows))
         for at, column in enumerate(columns):
-            style = self.book.style(column.format, bottom=1, bottom_color=PALE, text_wrap=column.format == TEXT)
+            style = self.book.style(column.format, bottom=1, bottom_color=PALE, text_wrap=True, **column.alignment(at))
             self.cells.write_column(self.row, at, [row.get(column.key) for row in rows], style)
+        for place, row in zip(places, rows, strict=True):
+            self.make_room(place, [row.get(column.key, "") if column.format == TEXT else "" for column in columns])
         self.row = places.stop
         return places
 
@@ -111,6 +139,6 @@ class Sheet:
 
     def chart(self, chart: Any) -> None:
         chart.set_title({"none": True})
-        chart.set_size({"width": 7 * (LABEL_WIDTH + WIDTH * (self.columns - 1)), "height": 20 * (CHART_ROWS - 2)})
+        chart.set_size({"width": 7 * self.width, "height": 20 * (CHART_ROWS - 2)})
         self.cells.insert_chart(self.row + 1, 0, chart)
         self.row += CHART_ROWS

@@ -15,6 +15,7 @@ from shap_assets.present.workbook.layout import (
     Column,
     Sheet,
 )
+from shap_assets.tariff.review import BANDS
 
 ITEMS = {
     "unmatched": "Matched to no policy",
@@ -30,6 +31,9 @@ LARGE_MOVE = 10  # per cent
 def reconciliation(sheet: Sheet, db: sql.Connection) -> None:
     """An item of too few policyholders is added to the modelled one: left blank, the total would give it away."""
     items = {row["item"]: row for row in sql.records(db, "FROM reconciliation")}
+    items["over_cap"]["n_claims"] = None  # those claims are counted as modelled
+    sheet.widen(2, 20)
+    sheet.widen(3, 34)
     least, modelled = sheet.book.release["min_level_policies"], items["modelled"]
     for name in "unmatched", "excluded", "not_positive", "over_cap":
         if 0 < items[name]["n_policyholders"] < least:
@@ -46,8 +50,6 @@ def reconciliation(sheet: Sheet, db: sql.Connection) -> None:
     places = sheet.table(
         [*columns, Column("note", "Note", TEXT)], [items[name] | {"label": label} for name, label in ITEMS.items()]
     )
-    sheet.cells.set_column(2, 2, 18)
-    sheet.cells.set_column(3, 3, 32)
     items["source"]["label"] = ITEMS["source"]
     for at, column in enumerate(columns):
         sheet.cells.write(
@@ -71,7 +73,8 @@ def dislocation(sheet: Sheet, db: sql.Connection, group: str) -> None:
         "Proposed amounts are scaled so that the whole book's total does not change."
     )
     rows = sql.records(db, "FROM dislocation WHERE peer_group = ? ORDER BY band_order", group)
-    total = sum(row["n_policies"] for row in rows)
+    total, found = sum(row["n_policies"] for row in rows) or 1, {row["band"]: row for row in rows}
+    rows = [found.get(band, {"band": band, "n_policies": 0, "current": None, "suppressed": False}) for band in BANDS]
     shown = [
         _moved(blanked(row, ("current", "proposed")))
         | {"share": row["n_policies"] / total, "note": "too few" * row["suppressed"]}
@@ -81,15 +84,14 @@ def dislocation(sheet: Sheet, db: sql.Connection, group: str) -> None:
     amounts = [
         Column("current", "Current", COUNT),
         Column("proposed", "Proposed", COUNT),
-        Column("change", "Change", CHANGE),
+        Column("change", "Change in total", CHANGE),
     ]
     places = sheet.table([*counts, *amounts, Column("note", "Note", TEXT)], shown)
-    if rows:
-        bars = sheet.book.file.add_chart({"type": "column"})
-        bars.add_series(sheet.series(2, places, fill={"color": NAVY}, gap=30))
-        bars.set_y_axis({"name": "Share of policies", "num_format": "0%", "major_gridlines": {"visible": False}})
-        bars.set_legend({"none": True})
-        sheet.chart(bars)
+    bars = sheet.book.file.add_chart({"type": "column"})
+    bars.add_series(sheet.series(2, places, fill={"color": NAVY}, gap=30))
+    bars.set_y_axis({"name": "Share of policies", "num_format": "0%", "major_gridlines": {"visible": False}})
+    bars.set_legend({"none": True})
+    sheet.chart(bars)
     if group == "all":
         _by_group(sheet, db)
 

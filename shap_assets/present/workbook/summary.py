@@ -12,7 +12,7 @@ ROLES = "Prepared by", "Reviewed by", "Approved by"
 def summary(sheet: Sheet, db: sql.Connection, group: Record, base_rate: float, drivers: list[Record]) -> None:
     release, style = sheet.book.release, sheet.book.style
     sheet.cells.set_portrait()
-    sheet.cells.set_column(0, 0, 42)
+    sheet.widen(0, 44)
     sheet.note(
         f"Release {release['release_id']}, made on {release['created_at']:%Y-%m-%d}. Peer group: {group['peer_group']}."
     )
@@ -51,7 +51,8 @@ def summary(sheet: Sheet, db: sql.Connection, group: Record, base_rate: float, d
         Column("importance_within", "Importance within group", SHARE),
         Column("importance", "Importance overall", SHARE),
     ]
-    places = sheet.table([*columns, Column("impact", "Effect on the group", CHANGE)], drivers)
+    columns += [] if group["peer_group"] == "all" else [Column("impact", "Effect on the group", CHANGE)]
+    places = sheet.table(columns, drivers)
     for place, driver in zip(places, drivers, strict=True):
         link = style(font_color="#0563c1", underline=1, text_wrap=True)
         sheet.cells.write_url(place, 0, f"internal:'{driver['sheet']}'!A1", link, driver["feature"])
