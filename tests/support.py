@@ -15,6 +15,7 @@ from shap_assets.logs import sent_to
 from shap_assets.onboarding.demo import generate
 from shap_assets.settings.loading import load_project
 from shap_assets.store.lock import exclusive
+from shap_assets.store.schema import TABLES
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the real portfolios are not here")
@@ -92,6 +93,11 @@ class Book:
         with sent_to(lambda _, text: said.append(text)), exclusive(refresh.project.location):
             said.append(publish(refresh))
         return "\n".join(said)
+
+    def tables(self):
+        """Every published table and view that does not name its own release."""
+        names = [name for name in TABLES if not name.startswith("__") and not name.endswith("_history")]
+        return {name: self.query(f"FROM {name} ORDER BY ALL") for name in names if name not in ("release", "changes")}
 
     def cleaned(self):
         """The usable rows, and the excluded ones."""

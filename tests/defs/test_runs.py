@@ -31,7 +31,9 @@ class Dagster:
     def run(self, assets=None, **options):
         job = self.definitions.resolve_job_def("refresh_book")
         selection = assets and [dg.AssetKey(["book", name]) for name in assets]
-        return job.execute_in_process(instance=self.instance, asset_selection=selection, raise_on_error=False, **options)
+        return job.execute_in_process(
+            instance=self.instance, asset_selection=selection, raise_on_error=False, **options
+        )
 
     def schedule(self):
         with dg.build_schedule_context(self.instance) as context:
@@ -190,7 +192,9 @@ def test_a_failure_gives_its_reason_and_names_the_live_release(book, dagster, mo
     book.set(model=OVERFITTED)
     result = dagster.schedule()
     assert "worse than a constant" in failure(result) and f"{live} is still live" in failure(result)
-    assert "beats_a_constant" in [check.check_name for check in result.get_asset_check_evaluations() if not check.passed]
+    assert "beats_a_constant" in [
+        check.check_name for check in result.get_asset_check_evaluations() if not check.passed
+    ]
     assert ("model", None) in dagster.check_true(all_fresh=False) and not dagster.sensor().run_requests
     assert "worse than a constant" in dagster.shown()["model", None][1]["unpublished"]
     assert not dagster.run(["database"]).success

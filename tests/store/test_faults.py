@@ -11,7 +11,9 @@ from pandas.testing import assert_frame_equal
 from support import TUNED, Book, free_port
 
 from benchmarks import faults
+from shap_assets import compute
 from shap_assets.errors import UserError
+from shap_assets.graph.publishing import publish
 from shap_assets.onboarding.demo import generate
 from shap_assets.store import history, releases
 
@@ -84,18 +86,19 @@ job.execute_in_process(instance=instance, asset_selection=keys, partition_key=sy
     assert output.count("Published release") == output.count("Trained the model") == 1
 
 
-def test_a_source_that_changes_mid_run(book, monkeypatch):
-    build, clean = book.build(), portfolio.clean
-    assert build.policies.facts["n_policies"] == 1200
+def test_a_source_that_changes_mid_run(book):
+    read, hashed = book.build(), book.build()
+    assert read.groups.groups["n_policies"][0].as_py() == 1200
     book.save(generate(900))  # after it was read: the run keeps its view
-    assert build.group_tables("importance")["all"]["n_policies"][0].as_py() == 1200
+    publish(read)
+    assert book.value("SELECT count(*) FROM policies") == 1200
 
-    with monkeypatch.context() as patch, pytest.raises(UserError, match="changed while it was being read"):
-        patch.setattr(portfolio, "clean", lambda *args: (book.save(generate(800)), clean(*args))[1])
-        book.publish()
-    book.save(generate(900))
+    assert hashed.data_fingerprint
+    book.save(generate(800))
+    with pytest.raises(UserError, match="changed while it was being read"):
+        publish(hashed)
     book.publish()
-    assert book.value("SELECT count(*) FROM policies") == 900
+    assert book.value("SELECT count(*) FROM policies") == 800
 
 
 def test_a_cluster_gives_the_local_tables_though_a_worker_is_killed(tmp_path):
@@ -136,6 +139,11 @@ def test_a_cluster_gives_the_local_tables_though_a_worker_is_killed(tmp_path):
         assert refresh.wait(200) == 0
     for table in ("shap_values", "importance", "relativities", "tariff"):
         assert_frame_equal(remote.query(f"FROM {table}"), local.query(f"FROM {table}"), rtol=1e-9)
+
+
+def test_a_worker_with_other_code_is_refused():
+    with pytest.raises(UserError, match="another version"):
+        compute._checked("shap_assets.factors.explaining", "an older version", abs, -1)
 
 
 def test_an_unreachable_scheduler(book, monkeypatch):

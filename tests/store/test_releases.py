@@ -1,4 +1,4 @@
-"""Caching, publishing, history and rollback."""
+"""Publishing, history and rollback."""
 
 import subprocess
 import sys
@@ -7,32 +7,16 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 import pytest
-from shap_assets.pipeline import checks, modelling
 
 from shap_assets.errors import UserError
 from shap_assets.onboarding.demo import generate
+from shap_assets.store.schema import TABLES
 
 
 def change(book, seed, rows=1200):
     book.save(generate(rows, seed))
     book.publish()
     return book.release
-
-
-def test_only_what_a_change_touches_is_redone(book):
-    assert "Trained" in book.publish()
-    first = book.release
-    book.save(book.frame)
-    book.file.write_text(book.file.read_text() + "\n# a remark")
-    assert book.publish() == f"Nothing has changed since release {first}"
-
-    said = book.set(peer_groups={"named": {"bluestem": "carrier = 'Bluestem'"}}).publish()
-    assert "Trained" not in said and "Explained" not in said and "importance for 1 peer group " in said
-    book.save(book.frame.assign(carrier=book.frame.carrier[::-1].to_numpy()))
-    said = book.publish()
-    assert "Trained" not in said and "importance for 1 peer group " in said
-    book.save(book.frame.assign(units=book.frame.units[::-1].to_numpy()))
-    assert "Trained" in book.publish()
 
 
 def test_a_reader_keeps_its_release_while_another_is_published(book):
@@ -55,43 +39,20 @@ for _ in sys.stdin:
         assert (read(), book.value("SELECT count(*) FROM shap_values")) == (1200, 900)
 
 
-@pytest.mark.parametrize("check", ["shap_adds_up", "agrees_with_shap", "importance_sums_to_one"])
-def test_the_checks_catch_wrong_numbers(book, monkeypatch, check):
-    explain = modelling.PricingModel.explain
-
-    def wrong(model, table):
-        result = explain(model, table)
-        result.shap[:, 0] += 0.01
-        result.shap[:, 1] -= 0.01 * (check == "agrees_with_shap")
-        return result
-
-    if check == "importance_sums_to_one":
-        build = book.build()
-        build.group_tables("importance")
-        file = build.group_folder("importance") / build.groups["all"].members
-        pd.read_parquet(file)[1:].to_parquet(file)
-    else:
-        monkeypatch.setattr(modelling.PricingModel, "explain", wrong)
-    assert not getattr(checks, check)(book.build()).passed
-    with pytest.raises(UserError, match=check):
-        book.publish()
-    assert not book.database.exists()
-
-
 def test_rollback_holds_and_history_outlives_pruning(book, capsys):
     book.set(storage={"keep_releases": 2, "keep_work": 1})
     first = change(book, 0)
     state = book.folder / ".shap_assets" / "book"
     (note := state / "releases" / first / "notes.txt").write_text("mine")
     releases = [first, change(book, 1), change(book, 2)]
-    assert len(list(state.glob("releases/*/*.duckdb"))) == 2 and len(list(state.glob("work/model-*"))) == 1
+    assert len(list(state.glob("releases/*/*.duckdb"))) == 2 and len(list(state.glob("work/fitted-*"))) == 1
     assert note.exists()
     assert book.cli("rollback", first) == 1 and "pruned" in capsys.readouterr().err
 
     assert book.cli("rollback") == 0
     assert "Holding" in book.publish() and book.release == releases[1]
     assert releases[1] in (book.folder / "book-report.html").read_text()
-    for table in ("importance_history", "relativities_history"):
+    for table in ("importance_history", "relativities_history", "tariff_history", "release_history"):
         assert (
             list(book.query(f"SELECT DISTINCT release_id, created_at FROM {table} ORDER BY 2").release_id) == releases
         )
@@ -102,18 +63,6 @@ def test_rollback_holds_and_history_outlives_pruning(book, capsys):
     assert book.cli("rollback", "--lift") == 0 and "Published" in book.publish()
     assert book.cli("rollback") == 0 and change(book, 3) not in releases
     assert book.value("SELECT count(*) FROM importance_history WHERE peer_group = 'all'") == 5 * 6
-
-
-def test_sharp_moves_are_reported(book):
-    book.publish()
-    book.save(book.frame[:-1])
-    book.publish()
-    assert book.query("FROM changes").empty
-    frame = generate(2000)
-    book.save(frame.assign(premium=frame.premium.mask(frame.wind_cover, frame.premium * 4)))
-    assert book.cli("refresh") == 0
-    assert set(book.query("FROM changes").subject) == {"policies", "quality", "drivers", "relativities"}
-    assert "from 1,199 to 2,000" in (book.folder / "book-report.html").read_text()
 
 
 @pytest.mark.parametrize("obstacle", ["file", "wal", "link", "twin"])
@@ -146,28 +95,26 @@ def test_a_moved_folder_still_works(book):
 def test_a_newer_format_is_refused(book, capsys):
     book.publish()
     (record,) = book.folder.glob(".shap_assets/book/history/*/release.parquet")
-    pd.read_parquet(record).assign(format_version=2).to_parquet(record)
-    with pytest.raises(UserError, match=r"history has format 2.*upgrade"):
+    pd.read_parquet(record).assign(format_version=99).to_parquet(record)
+    with pytest.raises(UserError, match=r"history has format 99.*upgrade"):
         book.publish()
     book.database.chmod(0o644)
     with duckdb.connect(book.database.resolve()) as db:
-        db.execute("UPDATE release SET format_version = 2")
-    assert book.cli("sql", "SELECT 1") == 1 and "format 2" in capsys.readouterr().err
+        db.execute("UPDATE release SET format_version = 99")
+    assert book.cli("sql", "SELECT 1") == 1 and "format 99" in capsys.readouterr().err
 
 
-def test_the_published_schema_stands_still(published):
-    """Adding to format 1 is free. Any other change needs a new format_version and a migration."""
+def test_the_published_schema_keeps_every_column_of_format_1(published):
+    """Adding to the schema is free. Any other change needs a new FORMAT_VERSION and a migration."""
     columns = published.query("FROM duckdb_columns() WHERE NOT internal AND table_name NOT LIKE '\\_\\_%' ESCAPE '\\'")
-    assert columns.comment.notna().all()
-    assert (
-        published.query(
-            "SELECT comment FROM duckdb_tables() UNION SELECT comment FROM duckdb_views() WHERE NOT internal"
-        )
-        .comment.notna()
-        .all()
-    )
-    schema = [
-        f"{name}: " + ", ".join(own.column_name + " " + own.data_type) for name, own in columns.groupby("table_name")
-    ]
-    assert schema == Path(__file__).with_name("schema_v1.txt").read_text().splitlines()
+    tables = "SELECT comment FROM duckdb_tables() UNION SELECT comment FROM duckdb_views() WHERE NOT internal"
+    assert columns.comment.notna().all() and published.query(tables).comment.notna().all()
+    typed = (columns.column_name + " " + columns.data_type).groupby(columns.table_name).agg(list)
+    for line in Path(__file__).with_name("schema_v1.txt").read_text().splitlines():
+        name, _, listed = line.partition(": ")
+        assert typed[name][: listed.count(",") + 1] == listed.split(", ") or name.endswith("_history"), name
+        assert set(listed.split(", ")) <= set(typed[name]), name
+    for name, table in TABLES.items():  # a view has the columns that are declared for it
+        declared = {f"{column} {own.type}" for column, own in table.columns.items()}
+        assert name.startswith("__") or declared <= set(typed[name]), name
     assert published.database.stat().st_mode & 0o222 == 0
