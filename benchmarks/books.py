@@ -1,12 +1,16 @@
 """Simulated books whose true effects are known, with correlated features.
 
-A design gives each feature's values and its true basis: the columns in which its log effect is
-linear. The reference GLM is given exactly those columns.
+A design gives each feature's values, its true basis (the columns in which its log effect is
+linear) and their coefficients. The reference GLMs are given exactly those columns.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
+
+REGIONS, SMALLEST_REGION = 10, 50
 
 
 def _latent(rng, rows, features, correlation):
@@ -57,22 +61,54 @@ def motor_design(rng, rows):
     }
 
 
-DESIGNS = {"property": (property_design, 20_000), "motor": (motor_design, 30_000)}
+def regional_design(rng, rows):
+    """Ten regions of unequal size, each of which may have its own effect of one other feature."""
+    z = _latent(rng, rows, 5, 0.2).T
+    spare = 1 / np.arange(1, REGIONS + 1)
+    sizes = SMALLEST_REGION + (rows - SMALLEST_REGION * REGIONS) * spare / spare.sum()
+    exactly_normal = norm.ppf((z[0].argsort().argsort() + 0.5) / rows)  # so that the sizes are as stated
+    flag, slope, age = z[1] > 0.2, z[3].round(2), (18 + 60 * norm.cdf(z[4])).round()
+    return {
+        "region": (*_category(exactly_normal, sizes), np.sin(np.arange(1, REGIONS) * 2.0) * 0.25),
+        "flag": (flag, flag[:, None], [0.25]),
+        "category": (*_category(z[2], [4, 3, 2, 2]), [-0.15, 0.1, 0.3]),
+        "slope": (slope, slope[:, None], [0.15]),
+        "age": (age, np.c_[age / 100, (age / 100) ** 2], [-2.0, 1.5]),
+    }
 
 
-def simulate(design, kind, seed, rows=None):
-    """Return the policies, each feature's basis, and each feature's true log effect."""
+DESIGNS = {"property": (property_design, 20_000), "motor": (motor_design, 30_000), "regional": (regional_design, 8_000)}
+
+
+@dataclass
+class Book:
+    policies: pd.DataFrame
+    bases: dict[str, np.ndarray]  # by feature: (policies, columns)
+    coefficients: dict[str, np.ndarray]  # the same, as a policy's region may have its own
+
+
+def simulate(design, kind, seed, rows=None, differing=None, spread=0.0):
+    """Each region's effect of the feature `differing` is drawn about the book's, with standard deviation `spread`."""
     make, usual = DESIGNS[design]
     rng, rows = np.random.default_rng(seed), rows or usual
     features = make(rng, rows)
-    book = pd.DataFrame({name: values for name, (values, _, _) in features.items()})
+    policies = pd.DataFrame({name: values for name, (values, _, _) in features.items()})
     bases = {name: np.asarray(basis, float) for name, (_, basis, _) in features.items()}
-    effects = pd.DataFrame({name: bases[name] @ np.array(beta) for name, (_, _, beta) in features.items()})
-    log_rate = effects.sum(axis=1) - effects.sum(axis=1).mean()
+    coefficients = {name: np.tile(beta, (rows, 1)) for name, (_, _, beta) in features.items()}
+    if differing:
+        region = policies.region.factorize(sort=True)[0]
+        coefficients[differing] += rng.normal(0, spread, (REGIONS, bases[differing].shape[1]))[region]
+    log_rate = sum((bases[name] * coefficients[name]).sum(axis=1) for name in bases)
+    log_rate -= log_rate.mean()
     if kind == "rate_on_line":
-        book["limit"] = 1e6
-        book["premium"] = 4000 * np.exp(log_rate + rng.normal(0, 0.3, rows))
+        policies["limit"] = 1e6
+        policies["premium"] = 4000 * np.exp(log_rate + rng.normal(0, 0.3, rows))
     else:
-        book["exposure"] = rng.uniform(0.2, 1, rows)
-        book["claims"] = rng.poisson(0.2 * book["exposure"] * np.exp(log_rate))
-    return book, bases, effects
+        policies["exposure"] = rng.uniform(0.2, 1, rows)
+        policies["claims"] = rng.poisson(0.2 * policies["exposure"] * np.exp(log_rate))
+    if kind == "risk_premium":  # the features take turns to raise the size of claims, to leave it, and to lower it
+        of_size = {name: coefficients[name] * (0.6, 0, -0.4)[number % 3] for number, name in enumerate(bases)}
+        mean = 1500 * np.exp(sum((bases[name] * of_size[name]).sum(axis=1) for name in bases))
+        policies["amounts"] = [rng.gamma(1.5, size / 1.5, n) for size, n in zip(mean, policies["claims"], strict=True)]
+        coefficients = {name: coefficients[name] + of_size[name] for name in bases}
+    return Book(policies, bases, coefficients)

@@ -44,7 +44,7 @@ def scored(rows: pa.Table, log_predicted: np.ndarray, kind: str) -> Scored:
 def assess(rows: pa.Table, model: PricingModel, kind: str) -> Assessment:
     """One model of the log rate for the whole portfolio, trained here or the team's own, and its predictions."""
     book, holdout = scored(rows, model.predict(rows), kind), rows["__holdout"].to_numpy()
-    splits = {name: book[own] for name, own in (("train", ~holdout), ("holdout", holdout)) if own.any()}
+    splits = {name: book[side] for name, side in _splits(holdout).items()}
     metrics = [
         {"split": name, "metric": metric, "value": None if value is None else float(value)}
         for name, split in splits.items()
@@ -57,22 +57,38 @@ def assess(rows: pa.Table, model: PricingModel, kind: str) -> Assessment:
         model_metrics=pa.Table.from_pylist(metrics),
         lift=pa.Table.from_pylist(held.lift() if held else []),
         holdout={"gain": held.gain, "error": held.gain_error, "constant": held.mean(held.constant_losses)}
-        if held
+        if held and held.varies
         else None,
         balance=float(np.exp(actual - expected)),
     )
 
 
+def period_metrics(rows: pa.Table, predictions: pa.Table, kind: str, min_level_policies: int) -> pa.Table:
+    book = scored(rows, predictions["__log_predicted"].to_numpy(), kind)
+    periods, holdout, unit = (rows[name].to_numpy() for name in ("__period", "__holdout", "__unit"))
+    metrics = []
+    for period in sorted(rows["__period"].unique().drop_null().to_pylist()):
+        for split, chosen in _splits(holdout, periods == period).items():
+            # Only a few rows need to be looked at, to know that most periods have enough policyholders.
+            shown = any(len(np.unique(unit[chosen][:most])) >= min_level_policies for most in (10_000, None))
+            for metric, value in book[chosen].metrics().items():
+                hidden = not shown and metric != "n_policies"
+                metrics.append({"period": period, "split": split, "metric": metric, "value": None if hidden else value})
+    columns = {"period": pa.int32(), "split": pa.string(), "metric": pa.string(), "value": pa.float64()}
+    return pa.Table.from_pylist(metrics, pa.schema(columns))
+
+
+def _splits(holdout: np.ndarray, chosen: np.ndarray | bool = True) -> dict[str, np.ndarray]:
+    """The chosen rows on each side that has any."""
+    return {name: side for name, side in (("train", ~holdout & chosen), ("holdout", holdout & chosen)) if side.any()}
+
+
 def _text(value: Any) -> str:
     if value is None:
         return "(missing)"
-    return (
-        str(value).lower()
-        if isinstance(value, bool)
-        else repr(value).removesuffix(".0")
-        if isinstance(value, float)
-        else value
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return repr(value).removesuffix(".0") if isinstance(value, float) else value
 
 
 def _unseen(feature: Feature, column: pa.ChunkedArray) -> int:
@@ -104,7 +120,7 @@ def describe(rows: pa.Table, model: PricingModel, reference: pa.Table) -> Descri
 def beats_a_constant(assessment: Assessment, own: bool) -> Verdict:
     """On the holdout, the model is not worse than a constant by over 1% and two standard errors."""
     holdout = assessment.holdout
-    if not holdout or holdout["constant"] < 1e-12:
+    if not holdout:
         return Verdict(True, None, "There is no holdout that varies, so the model cannot be compared with a constant")
     share = holdout["gain"] / holdout["constant"]
     if share > -0.01 or holdout["gain"] > -2 * holdout["error"]:

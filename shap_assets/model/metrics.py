@@ -8,6 +8,8 @@ import numpy as np
 
 from shap_assets.model.targets import Family
 
+ROUNDING = 1e-10  # a mean squared log error that is too near the precision of predictions to be judged
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -32,6 +34,11 @@ class Scored:
         return self.family.deviance(self.actual, self.constant)
 
     @property
+    def varies(self) -> bool:
+        """Whether a constant leaves any deviance to explain. A flat-rated book has none."""
+        return bool(self.mean(self.constant_losses) > ROUNDING * self.family.curvature(self.constant))
+
+    @property
     def gain(self) -> float:
         """The fall in mean deviance from the constant's."""
         return self.mean(self.constant_losses - self.losses)
@@ -46,7 +53,7 @@ class Scored:
         return {
             "n_policies": len(self.actual),
             "deviance": self.mean(self.losses),
-            "deviance_explained": ratio(self.gain, self.mean(self.constant_losses)),
+            "deviance_explained": self.gain / self.mean(self.constant_losses) if self.varies else None,
             "gini": self._gini(),
             "actual_over_expected": ratio(self.mean(self.actual), self.mean(np.exp(self.log_predicted))),
         }

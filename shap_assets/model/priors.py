@@ -1,86 +1,97 @@
-"""How far to trust each bin's own experience: a Gaussian prior on a feature's curve.
+"""How far to trust each bin's own experience: a normal prior on a table's effects.
 
-Categories are independent, which is Bühlmann credibility. A number's curve is a trend plus a
-random bend, or a random walk, which is Whittaker graduation. The shape and size of each prior
-are those under which the data is likeliest.
+A prior has a shape S, of (bins, components), and a size τ: the effects are τ S u, for standard
+normal u. Independent categories give Bühlmann credibility. A trend with a random bend, or a
+random walk, gives Whittaker graduation.
+
+Bin b has precision p_b (its information over the dispersion) and evidence e_b (p_b times the
+effect that its own experience suggests). Centre S, which leaves the overall level to the constant,
+and rotate it so that Sᵀ diag(p) S is diagonal. Component k then stands alone, with strength λ_k on
+that diagonal and score t_k = (Sᵀ e)_k. With no effect t_k has variance λ_k, and under the prior it
+has λ_k (1 + τ² λ_k). The log of the ratio of those two normal densities is
+
+    ½ [ τ² t_k² / (1 + τ² λ_k) − log(1 + τ² λ_k) ]
+
+Summed over k, that is the marginal likelihood by which shapes and sizes are chosen. The fit then
+gives component k the credibility Z_k = τ² λ_k / (1 + τ² λ_k).
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 SIZES = np.geomspace(1e-4, 30, 60)  # prior standard deviations to try, in log space
 SLACK = 1.0  # of sizes this close in log likelihood, the largest is taken: it shrinks least
-MISSING_SIZE, CONSTANT_SIZE = 0.3, 30.0
-SHAPES = [("rank", None), *((axis, bend) for axis in ("value", "log", "rank") for bend in (0.3, 3.0))]
+MANY_CATEGORIES = 255  # past this, a feature gets no slack and stays out of the trees: its thin levels are mostly noise
+MOST_CENTRED = 64  # categories; with more, centring matters little and would make the shape dense
+MISSING_SIZE = 0.3
+BENDS = (0.03, 0.3, 3.0)  # the size of a curve's bend, against its trend
+NEGLIGIBLE_CREDIBILITY = 1e-4
 
 
-@dataclass(frozen=True)
-class Prior:
-    """The last bin is for missing values. With no `axis`, the bins are independent."""
-
-    size: float
-    axis: list[float] | None = None  # each bin's place along the curve
-    bend: float | None = None  # relative to the trend; None for a random walk
-
-    @cached_property
-    def root(self) -> np.ndarray:
-        """R such that the curve is R u for standard normal u."""
-        shape = self.size * _shape(np.array(self.axis), self.bend)
-        root = np.zeros((len(shape) + 1, shape.shape[1] + 2))
-        root[:-1, 2:], root[-1, 1], root[:, 0] = shape, MISSING_SIZE, CONSTANT_SIZE
-        return root
-
-    def draw(self, bins: int, rng: np.random.Generator) -> np.ndarray:
-        if self.axis is None:
-            return self.size * rng.normal(size=bins)
-        return self.root[:, 1:] @ rng.normal(size=self.root.shape[1] - 1)
-
-    def posterior(self, precision: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-        """The likeliest curve, given each bin's precision, and its precision times its own estimate."""
-        if self.axis is None:
-            total = precision + self.size**-2
-            centre = (evidence / total).sum() / (precision / total).sum()
-            return centre + (evidence - precision * centre) / total
-        system = (self.root.T * precision) @ self.root + np.eye(self.root.shape[1])
-        return self.root @ np.linalg.solve(system, self.root.T @ evidence)
+class Shape(NamedTuple):
+    columns: np.ndarray | sparse.csr_array  # (bins, components), centred and rotated
+    strengths: np.ndarray
 
 
-def _shape(axis: np.ndarray, bend: float | None) -> np.ndarray:
-    x = (axis - axis.mean()) / axis.std()
-    width, beyond = np.sqrt(np.diff(x)), x[:, None] - x[None, :-1]
-    if bend is None:
-        steps = (beyond > 0) * width
-        return steps - steps.mean(axis=0)
-    hinges = np.maximum(beyond, 0) * width
+def rotated(columns: np.ndarray, precision: np.ndarray) -> Shape:
+    centred = columns - precision @ columns / (precision.sum() or 1)
+    strengths, rotation = np.linalg.eigh((centred.T * precision) @ centred)
+    return Shape(centred @ rotation, strengths.clip(0))
+
+
+def independent(precision: np.ndarray, most_centred: int = MOST_CENTRED) -> Shape:
+    if len(precision) <= most_centred:
+        return rotated(np.eye(len(precision)), precision)
+    return Shape(sparse.eye_array(len(precision), format="csr"), precision)
+
+
+def walk(x: np.ndarray) -> np.ndarray:
+    """A random walk along x: each gap between bins adds a step whose variance is its width."""
+    return (x[:, None] > x[None, :-1]) * np.sqrt(np.diff(x))
+
+
+def bent_line(x: np.ndarray, bend: float) -> np.ndarray:
+    """A line, plus a curve whose slope takes a random walk. x has mean 0 and variance 1."""
+    hinges = np.maximum(x[:, None] - x[None, :-1], 0) * np.sqrt(np.diff(x))
     hinges -= hinges.mean(axis=0)
     return np.column_stack([x, bend * (hinges - np.outer(x, x @ hinges) / len(x))])
 
 
-def _best_size(strengths: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    """Return a log likelihood and a size, where each score has variance 1 + size² × its strength."""
-    variance = 1 + np.outer(SIZES**2, strengths)
-    likelihood = -0.5 * (np.log(variance) + scores**2 / variance - scores**2).sum(axis=1)
-    return likelihood.max(), float(SIZES[likelihood >= likelihood.max() - SLACK].max())
+def scales(values: np.ndarray) -> dict[str, np.ndarray]:
+    """The standardised scales along which a curve may be smooth, given its bins' ascending mean values."""
+    gaps = values - values[0]
+    logs = np.log(values) if values[0] > 0 else np.log1p(gaps / gaps[1])
+    found = {"value": gaps, "log": logs, "rank": np.arange(len(values), dtype=float)}
+    return {name: (x - x.mean()) / x.std() for name, x in found.items()}
 
 
-def choose_prior(precision: np.ndarray, evidence: np.ndarray, values: np.ndarray | None) -> Prior:
-    """`values` are a numeric feature's bin means; None for categories."""
-    if values is not None and len(values) > 2:
-        precision, evidence = precision[:-1], evidence[:-1]
-    weight = np.sqrt(precision)
-    scores = (evidence - precision * evidence.sum() / precision.sum()) / np.where(weight > 0, weight, 1)
+def log_likelihoods(strengths: np.ndarray, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The marginal likelihood of each size, against no effect."""
+    variance = sizes[:, None] ** 2
+    spread = 1 + variance * strengths
+    return 0.5 * (variance * scores**2 / spread - np.log(spread)).sum(axis=1)
+
+
+def curve_root(precision: np.ndarray, evidence: np.ndarray, values: np.ndarray | None) -> sparse.csr_array:
+    """τ S for the likeliest prior of a curve. `values` are a number's bin means, without the last bin's: missing."""
     if values is None or len(values) <= 2:
-        return Prior(_best_size(precision, scores)[1])
+        slack = SLACK * (len(precision) <= MANY_CATEGORIES + 1)
+        return sparse.csr_array(_sized(independent(precision), precision, evidence, slack)[1])
 
-    shift = 0 if values[0] > 0 else values[1] - 2 * values[0]
-    axes = {"value": values, "log": np.log(values + shift), "rank": np.arange(len(values), dtype=float)}
-    options = []
-    for axis, bend in SHAPES:
-        shape = _shape(axes[axis], bend)
-        centred = weight[:, None] * (shape - precision @ shape / precision.sum())
-        strengths, directions = np.linalg.eigh(centred @ centred.T)
-        likelihood, size = _best_size(strengths.clip(0), scores @ directions)
-        options.append((likelihood, Prior(size, axes[axis].tolist(), bend)))
-    return max(options, key=lambda option: option[0])[1]
+    known, along = precision[:-1], scales(values)
+    shapes = [walk(along["rank"]), *(bent_line(x, bend) for x in along.values() for bend in BENDS)]
+    options = [_sized(rotated(shape, known), known, evidence[:-1], SLACK) for shape in shapes]
+    root = max(options, key=lambda option: option[0])[1]
+    root = root[:, known @ root**2 >= min(NEGLIGIBLE_CREDIBILITY, (known @ root**2).max())]
+    whole = np.zeros((len(precision), root.shape[1] + 1))
+    whole[:-1, :-1], whole[-1, -1] = root, MISSING_SIZE
+    return sparse.csr_array(whole)
+
+
+def _sized(shape: Shape, precision: np.ndarray, evidence: np.ndarray, slack: float) -> tuple[float, np.ndarray]:
+    """Return the shape's best log likelihood, and the shape times its size."""
+    centred = evidence - precision * evidence.sum() / (precision.sum() or 1)
+    likelihood = log_likelihoods(shape.strengths, shape.columns.T @ centred, SIZES)
+    return likelihood.max(), shape.columns * SIZES[likelihood >= likelihood.max() - slack].max()

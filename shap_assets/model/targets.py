@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy.special import xlogy
 
 
@@ -19,6 +20,10 @@ class Family:
 
     def label(self, actual: np.ndarray) -> np.ndarray:
         return np.log(actual) if self.power is None else actual
+
+    def base_score(self, log_predicted: float) -> float:
+        """A log prediction on the scale of the label, as XGBoost takes it."""
+        return log_predicted if self.power is None else float(np.exp(log_predicted))
 
     def constant(self, actual: np.ndarray, weight: np.ndarray) -> float:
         """The best single log prediction."""
@@ -58,3 +63,16 @@ FAMILIES = {
     "pure_premium": Family("reg:tweedie", 1.5),
     "risk_premium": Family("reg:tweedie", 1.5),  # fitted as frequency times severity, and scored as pure premium
 }
+
+
+def outcomes(rows: pa.Table, kind: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each row's actual and weight for each part of the model, by the part's kind.
+
+    A risk premium has two parts, and only claimants have weight in its severity. Other kinds have one.
+    """
+    actual, weight = rows["__actual"].to_numpy(), rows["__weight"].to_numpy()
+    if kind != "risk_premium":
+        return {kind: (actual, weight)}
+    claims = rows["__claims"].to_numpy().astype(float)
+    severity = np.divide(actual * weight, claims, out=np.ones(len(claims)), where=claims > 0)
+    return {"frequency": (claims / weight, weight), "severity": (severity, claims)}

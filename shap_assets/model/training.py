@@ -1,141 +1,194 @@
-"""Fit an XGBoost model, by default with no tuning from the user.
+"""Fit one target: curves, then pair tables, then whatever trees validation supports.
 
-Two recipes compete on validation folds: additive curves followed by trees for whatever
-interactions remain, and trees alone.
+With c the constant and T the tables' log prediction less c, the trees are grown from c + s T, and
+that result is blended with the tables alone:
+
+    log prediction = (1 − w) (c + T) + w (c + s T + trees)
+
+With s = 1 the trees only add what the tables lack. With s = ½ they may also redraw what the
+tables have, which wins where effects are far from additive.
 """
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import xgboost as xgb
 
-from shap_assets.model.additive import Additive, fit_additive
+from shap_assets.machine import cores
+from shap_assets.model import boosting
+from shap_assets.model.curves import fit_curves, hold_monotone
+from shap_assets.model.pairs import fit_tables
 from shap_assets.model.sample import Sample, draw
+from shap_assets.model.solving import Fit
+from shap_assets.model.tables import Table, predict
 from shap_assets.model.targets import Family
-from shap_assets.model.trees import recounted, with_curves
+from shap_assets.model.trees import Tree, grown_trees, rescaled, table_tree
 
 FOLDS = 5
 VALIDATION_ROWS = 40_000  # folds are added until they hold out this many rows
 TUNING_ROWS = 600_000
-PATIENCE, STEP, MAX_ROUNDS = 30, 5, 1000
-LEAF_ROWS, RIDGE_ROWS = 100, 200  # restraint on the trees, in rows of average weight
-THREADED_ROWS = 50_000  # below this, threads cost more than they save
+PATIENCE, STEP, MAX_ROUNDS = 30, 5, 600
+TREE_PARAMS = {"max_depth": 6, "eta": 0.1, "subsample": 0.8, "colsample_bynode": 0.5}
+STARTS = {1.0: (20, 100), 0.5: (5, 30)}  # for each s: the least leaf and the ridge, in rows of average weight
+LEAST_PROGRESS = 5e-5  # the share of the validation loss that more rounds must remove
+LEAST_GAIN = 1e-10  # in mean deviance: any less is rounding
+TREE_WEIGHTS = np.linspace(0, 1, 11)
 
 
 @dataclass(frozen=True)
 class Recipe:
     params: dict[str, Any]
     rounds: int
-    curves: bool = False  # whether additive curves come first
+    start: float = 0.0  # s
+    tree_weight: float = 1.0  # w
 
 
-def common_params(family: Family, sample: Sample, monotone: Sequence[int]) -> dict[str, Any]:
-    constant = family.constant(sample.actual, sample.weight)
-    params = {**family.params, "base_score": constant if family.power is None else float(np.exp(constant))}
-    if any(monotone):
-        params["monotone_constraints"] = f"({','.join(map(str, monotone))})"
-    return params
+@dataclass(frozen=True)
+class Trained:
+    """The log prediction is `level` plus the trees."""
+
+    level: float
+    trees: list[Tree]
+    recipe: Recipe
+    pairs: list[tuple[int, ...]]  # the features of each pair table
 
 
-def _booster(params: dict[str, Any], data: Sequence[xgb.DMatrix], threaded: bool = True) -> xgb.Booster:
-    return xgb.Booster({"nthread": 0 if threaded and data[0].num_row() > THREADED_ROWS else 1, **params}, data)
+class _Tables:
+    """Fitted tables, as the two terms of a log prediction: one that trees may redraw, and one that they cannot see."""
+
+    def __init__(self, tables: Sequence[Table], sample: Sample, level: float) -> None:
+        crowded = set(boosting.crowded_features(sample))
+        self.hidden = [table for table in tables if any(bins.feature in crowded for bins in table.axes)]
+        self.open = [table for table in tables if all(bins.feature not in crowded for bins in table.axes)]
+        self.level = level
+
+    def terms(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return predict(self.open, X) - self.level, predict(self.hidden, X)
+
+    def trees(self, share: float) -> list[Tree]:
+        """Trees that add up to `share` of the first term, and all of the second."""
+        shift = share * (sum(table.effect[0] for table in self.open if not table.axes) - self.level)
+        trees = [rescaled(table_tree(table), share) for table in self.open if table.axes]
+        first, *others = trees + [table_tree(table) for table in self.hidden]
+        return [rescaled(first, shift=shift), *others]
 
 
-def _intercept(family: Family, params: dict[str, Any]) -> float:
-    return params["base_score"] if family.power is None else float(np.log(params["base_score"]))
+def train_as_told(
+    family: Family, sample: Sample, monotone: Sequence[int], params: dict[str, Any], rounds: int
+) -> Trained:
+    """Grow the user's trees. Only a feature with too many categories for trees gets a curve."""
+    level = family.constant(sample.actual, sample.weight)
+    recipe = Recipe(boosting.common_params(family, level, monotone) | params, rounds)
+    curves = (
+        _Tables(fit_curves(family, sample).tables, sample, level).hidden if boosting.crowded_features(sample) else []
+    )
+    booster, _ = boosting.grow(family, sample, recipe.params, rounds, predict(curves, sample.X) if curves else None)
+    return Trained(level, [*map(table_tree, curves), *grown_trees(booster, 1.0)], recipe, [])
 
 
-def _set_offset(data: xgb.DMatrix, family: Family, sample: Sample, offset: np.ndarray) -> None:
-    """Fold a log offset into the labels and weights, which leaves every gradient as it would be.
+def train_by_default(family: Family, sample: Sample, monotone: Sequence[int]) -> Trained:
+    level = family.constant(sample.actual, sample.weight)
+    fixed, fit = hold_monotone(fit_tables(family, sample, monotone), monotone)
+    free, dispersion = fit.tables, fit.dispersion
+    del fit  # its design is as large as the sample
+    recipe = _tune(family, level, _folds(family, sample, fixed, free, dispersion, level), monotone)
 
-    Given a base margin instead, XGBoost 3.5 predicts with all the earlier trees in every round.
-    """
-    data.set_info(label=family.label(sample.actual / np.exp(offset)), weight=sample.weight * family.curvature(offset))
-
-
-def fit(
-    recipe: Recipe, family: Family, sample: Sample, additive: Additive | None = None, threaded: bool = True
-) -> xgb.Booster:
-    """Grow trees on top of `additive`, and return both as one booster whose covers are weights."""
-    data = sample.matrix(family, max_bin=recipe.params.get("max_bin", 256))
-    if additive:
-        _set_offset(data, family, sample, additive.predict(sample.X) - _intercept(family, recipe.params))
-    booster = _booster(recipe.params, [data], threaded)
-    for number in range(max(recipe.rounds, 1)):  # a booster with no tree cannot be saved
-        booster.update(data, number)
-    booster = xgb.Booster(model_file=booster.save_raw())
-    del data
-    if additive:
-        booster = with_curves(booster, additive, _intercept(family, recipe.params), recipe.rounds)
-    elif family.power is None and recipe.params.get("subsample", 1) == 1:
-        return booster  # the hessian of squared error is the weight already
-    return recounted(booster, sample)
+    tables = _Tables([*fixed, *free], sample, level)
+    share = 1 - recipe.tree_weight * (1 - recipe.start)
+    trees, (seen, hidden) = tables.trees(share), tables.terms(sample.X)
+    log_predicted = level + share * seen + hidden
+    if recipe.rounds:
+        booster, data = boosting.grow(family, sample, recipe.params, recipe.rounds, recipe.start * seen + hidden)
+        trees += grown_trees(booster, recipe.tree_weight)
+        log_predicted += recipe.tree_weight * (booster.predict(data, output_margin=True) - level)
+    # Shrinking and blending both move the total a little, so restore it.
+    level += level - family.constant(np.exp(log_predicted), sample.weight)
+    pairs = [tuple(bins.feature for bins in table.axes) for table in free if len(table.axes) == 2]
+    return Trained(level, trees, recipe, pairs)
 
 
 class _Fold:
-    def __init__(self, family: Family, fitted: Sample, held: Sample, monotone: Sequence[int]) -> None:
-        self.family, self.fitted, self.held = family, fitted, held
-        self.data = [data := fitted.matrix(family), held.matrix(family, like=data)]
-        additive, constant = (fit_additive(family, fitted, monotone), family.constant(fitted.actual, fitted.weight))
-        self.starts = {
-            True: [additive.predict(part.X) for part in (fitted, held)],
-            False: [np.full(len(part), constant) for part in (fitted, held)],
-        }
+    """Trees grown on some of the training rows, and their log predictions for the others."""
 
-    def start(self, params: dict[str, Any], curves: bool) -> np.ndarray:
-        offset, self.offset = (start - _intercept(self.family, params) for start in self.starts[curves])
-        _set_offset(self.data[0], self.family, self.fitted, offset)
-        self.booster = _booster(params, self.data)
-        return self._losses(self.starts[curves][1])
+    def __init__(self, family: Family, fitted: Sample, held: Sample, tables: _Tables) -> None:
+        self.family, self.fitted, self.held = family, fitted, held
+        data = boosting.tree_matrix(family, fitted)
+        self.data = [data, boosting.tree_matrix(family, held, like=data)]
+        self.terms = [tables.terms(rows.X) for rows in (fitted, held)]
+        self.tables_alone = tables.level + sum(self.terms[1])
+
+    def start(self, params: dict[str, Any], share: float) -> None:
+        offset, self.offset = (share * seen + hidden for seen, hidden in self.terms)
+        boosting.set_offset(self.data[0], self.family, self.fitted, offset)
+        self.booster = boosting.new_booster(params, self.data)
 
     def grow(self) -> np.ndarray:
         for _ in range(STEP):
             self.booster.update(self.data[0], self.booster.num_boosted_rounds())
-        return self._losses(self.offset + self.booster.predict(self.data[1], output_margin=True))
-
-    def _losses(self, log_predicted: np.ndarray) -> np.ndarray:
-        return self.held.weight * self.family.deviance(self.held.actual, log_predicted)
+        return self.offset + self.booster.predict(self.data[1], output_margin=True)
 
 
-def _search(folds: list[_Fold], params: dict[str, Any], curves: bool) -> tuple[int, np.ndarray]:
-    """Grow trees until the validation loss stops falling. Return the best rounds, and each row's loss."""
-    first = least = np.concatenate([fold.start(params, curves) for fold in folds])
-    best = grown = 0
-    with ThreadPoolExecutor(1 if len(folds[0].fitted) > THREADED_ROWS else os.cpu_count()) as pool:
-        while grown < min(MAX_ROUNDS, best + PATIENCE):
-            grown += STEP
-            if (losses := np.concatenate(list(pool.map(_Fold.grow, folds)))).sum() < least.sum():
-                best, least = grown, losses
-    return (best, least) if _better(least, first) else (0, first)
-
-
-def _better(losses: np.ndarray, others: np.ndarray) -> bool:
-    """By more than a standard error."""
-    gain = others - losses
-    return bool(gain.sum() > gain.std() * np.sqrt(len(gain)))
-
-
-def tune(family: Family, sample: Sample, monotone: Sequence[int]) -> Recipe:
-    """Choose the recipe and its rounds, on folds that keep each unit whole."""
-    row = float(sample.weight.mean() * family.curvature(family.constant(sample.actual, sample.weight)))
-    params = common_params(family, sample, monotone)
-    params |= {"max_depth": 6, "eta": 0.1, "min_child_weight": LEAF_ROWS * row, "lambda": RIDGE_ROWS * row}
+def _folds(
+    family: Family, sample: Sample, fixed: list[Table], free: list[Table], dispersion: float, level: float
+) -> list[_Fold]:
+    """Folds that keep each unit whole. Each fits the tables' effects again, under the same priors."""
     if len(sample) > TUNING_ROWS:
         sample = sample[draw(sample.unit, 0) < TUNING_ROWS / len(sample)]
     fold_of = (draw(sample.unit, 1) * FOLDS).astype(int)
     folds: list[_Fold] = []
     for held in (fold_of == fold for fold in range(FOLDS)):
         if sum(len(fold.held) for fold in folds) < VALIDATION_ROWS and held.any() and sample.actual[~held].any():
-            folds.append(_Fold(family, sample[~held], sample[held], monotone))
-    if not folds:
-        return Recipe(params, 0, curves=True)
+            fitted = sample[~held]
+            fit = Fit(family, fitted, [replace(table) for table in free], predict(fixed, fitted.X), dispersion)
+            fit.converge(steps=3)
+            folds.append(_Fold(family, fitted, sample[held], _Tables([*fixed, *fit.tables], sample, level)))
+    return folds
 
-    after_curves, losses = _search(folds, params, curves=True)
-    alone, losses_alone = _search(folds, params, curves=False)
-    if alone and _better(losses_alone, losses):
-        return Recipe(params, alone)
-    return Recipe(params, after_curves, curves=True)
+
+def _tune(family: Family, level: float, folds: list[_Fold], monotone: Sequence[int]) -> Recipe:
+    """Go from no trees to each start in turn, only if it validates better by more than a standard error."""
+    common = boosting.common_params(family, level, monotone) | TREE_PARAMS
+    chosen = Recipe(common, 0, start=1.0)
+    if not folds:
+        return chosen
+    actual, weight, unit = (
+        np.concatenate([getattr(f.held, name) for f in folds]) for name in ("actual", "weight", "unit")
+    )
+    tables_alone, unit_number = (
+        np.concatenate([fold.tables_alone for fold in folds]),
+        np.unique(unit, return_inverse=True)[1],
+    )
+    row = float(weight.mean() * family.curvature(level))  # the information in an average row
+
+    def losses(log_predicted: np.ndarray) -> np.ndarray:
+        return weight * family.deviance(actual, log_predicted)
+
+    least = losses(tables_alone)
+    for start, (leaf, ridge) in STARTS.items():
+        params = common | {"min_child_weight": leaf * row, "lambda": ridge * row}
+        rounds, with_trees = _search(folds, params, start, losses)
+        blends = {share: losses(tables_alone + share * (with_trees - tables_alone)) for share in TREE_WEIGHTS.tolist()}
+        tree_weight = min(blends, key=lambda share: blends[share].sum())
+        gain = np.bincount(unit_number, least - blends[tree_weight])
+        if gain.sum() > max(gain.std() * np.sqrt(len(gain)), LEAST_GAIN * weight.sum()):
+            chosen, least = Recipe(params, rounds, start, tree_weight), blends[tree_weight]
+    return chosen
+
+
+def _search(
+    folds: list[_Fold], params: dict[str, Any], start: float, losses: Callable[[np.ndarray], np.ndarray]
+) -> tuple[int, np.ndarray]:
+    """Grow trees until the validation loss stops falling. Return the best rounds, and their log predictions."""
+    for fold in folds:
+        fold.start(params, start)
+    grown, best, least, kept = 0, 0, np.inf, np.empty(0)
+    with ThreadPoolExecutor(1 if len(folds[0].fitted) > boosting.THREADED_ROWS else cores()) as pool:
+        while grown < min(MAX_ROUNDS, best + PATIENCE):
+            grown += STEP
+            predicted = np.concatenate(list(pool.map(_Fold.grow, folds)))
+            loss = losses(predicted).sum()
+            if not best or loss < least * (1 - LEAST_PROGRESS):
+                best, least, kept = grown, loss, predicted
+    return best, kept

@@ -7,8 +7,10 @@ from shap_assets.graph.plan.inputs import Inputs
 from shap_assets.graph.plan.portfolio import Portfolio
 from shap_assets.graph.step import Part, Step, check, step
 from shap_assets.model.adopting import adopt
-from shap_assets.model.assessing import Assessment, assess, beats_a_constant, describe, is_balanced
+from shap_assets.model.assessing import Assessment, assess, beats_a_constant, describe, is_balanced, period_metrics
+from shap_assets.model.diagnostics import no_feature_is_suspect, no_feature_leaks, no_features_are_twins
 from shap_assets.model.pricing import PricingModel
+from shap_assets.model.refits import Refits, refit
 from shap_assets.model.sources import train
 from shap_assets.settings.project import Project
 
@@ -19,8 +21,8 @@ class Modelling(NamedTuple):
     model: Step[PricingModel]
     assessment: Step[Assessment]
     description: Step
-    refits: Step
-    checks: list[Step]
+    refits: Step[Refits]
+    checks: list[Step]  # and the tables that no other step needs
 
     @property
     def predictions(self) -> Part:
@@ -36,7 +38,16 @@ def plan_model(project: Project, inputs: Inputs, portfolio: Portfolio, banding: 
         model = step("fitted", adopt, asset="model", content=inputs.model_file, **given)
     else:
         model = step("fitted", train, asset="model", done="Trained the model", **given)
-    assessment = step("model", assess, rows=portfolio.columns(*kinds, *OUTCOME, "__period"), model=model, kind=kind)
+    assessment = step("model", assess, rows=rows, model=model, kind=kind)
+    by_period = step(
+        "period_metrics",
+        period_metrics,
+        asset="model",
+        rows=portfolio.columns(*OUTCOME, "__period"),
+        predictions=assessment.part("book"),
+        kind=kind,
+        min_level_policies=project.peer_groups.min_level_policies,
+    )
     description = step(
         "description",
         describe,
@@ -45,14 +56,25 @@ def plan_model(project: Project, inputs: Inputs, portfolio: Portfolio, banding: 
         model=model,
         reference=banding.part("reference"),
     )
-    refits = step("refits", refit, model=model, count=0 if own else project.relativities.refits)
+    refits = step(
+        "refits",
+        refit,
+        rows=rows,
+        predictions=assessment.part("book"),
+        model=model,
+        kind=kind,
+        count=0 if own else project.relativities.refits,
+    )
+    examined = {
+        "rows": portfolio.columns(*kinds, *OUTCOME, "__scale"),
+        "features": model.part("features"),
+        "kind": kind,
+    }
     checks = [
+        check(no_feature_leaks, asset="model", **examined),
         check(is_balanced, asset="model", assessment=assessment, kind=kind, own=own),
         check(beats_a_constant, asset="model", assessment=assessment, own=own),
+        check(no_feature_is_suspect, asset="model", blocking=False, **examined),
+        check(no_features_are_twins, asset="model", blocking=False, **examined),
     ]
-    return Modelling(model, assessment, description, refits, checks)
-
-
-def refit(model: PricingModel, count: int) -> int:
-    """How far the model could have fallen otherwise, from which the relativities get their intervals."""
-    return count
+    return Modelling(model, assessment, description, refits, [by_period, *checks])
