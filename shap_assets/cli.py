@@ -1,55 +1,58 @@
-"""The command line. Each command imports what it needs, so that the quick ones stay quick."""
+"""The command line: arguments and printing. The work is done by api.py, book.py and answers.py."""
 
 import argparse
 import logging
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
+from shap_assets import answers, api
+from shap_assets.book import Book
 from shap_assets.errors import UserError, plain_message
 from shap_assets.logs import sent_to
-from shap_assets.settings.loading import load_project
-from shap_assets.settings.location import DEFAULT_FILE, Location, locate
-from shap_assets.settings.target import TARGET_KEYS
-from shap_assets.store.files import sealed, write_output
-from shap_assets.store.releases import Releases
+from shap_assets.present import terminal
+from shap_assets.present.wording import TERMS
+from shap_assets.settings.location import DEFAULT_FILE, locate
+
+SIDE = "a policy's id, a peer group's key or a SQL condition"
 
 
 def say(text: str) -> None:
     print(text, flush=True)
 
 
-def _show(level: int, text: str) -> None:
-    say(f"Warning: {text}" if level >= logging.WARNING else text)
+def _show(warnings: TextIO, level: int, text: str) -> None:
+    if level >= logging.WARNING:
+        print(f"Warning: {text}", file=warnings, flush=True)
+    else:
+        say(text)
+
+
+def _give(book: Book, answer: answers.Answer, args: argparse.Namespace) -> None:
+    if args.out:
+        book.write(args.out, terminal.csv_text(answer.rows).encode("utf-8-sig"))
+    else:
+        say(terminal.csv_text(answer.rows).removesuffix("\n") if args.csv else answer.text())
 
 
 def demo(args: argparse.Namespace) -> None:
     """Write a synthetic property portfolio and refresh it."""
-    from shap_assets import refreshing
-    from shap_assets.onboarding.demo import write_demo
-    from shap_assets.present.terminal import top_drivers, what_next
-
-    project = load_project(file := write_demo(args.folder))
-    refreshing.refresh(project)
-    with Releases(project.location).open() as db:
-        say(f"\n{top_drivers(db)}\n\n{what_next(file)}")
+    file = api.demo(args.folder)
+    with api.open(file) as book:
+        say(f"\n{terminal.top_drivers(book.db)}\n\n{terminal.what_next(file)}")
 
 
 def init(args: argparse.Namespace) -> None:
     """Draft a commented project file from a policy file."""
-    from shap_assets.onboarding.draft import write_draft
-
-    options = {key: value for key, value in vars(args).items() if value is not None}
-    say(write_draft(args.file, args.project, options))
+    api.init(**{key: value for key, value in vars(args).items() if key != "run"})
 
 
 def refresh(args: argparse.Namespace) -> None:
     """Bring every table up to date and publish them."""
-    from shap_assets import refreshing
-
-    refreshing.refresh(load_project(args.project))
+    api.refresh(args.project)
 
 
 def ui(args: argparse.Namespace) -> None:
@@ -61,84 +64,66 @@ def ui(args: argparse.Namespace) -> None:
 
 def sql(args: argparse.Namespace) -> None:
     """Query the published database."""
-    from shap_assets.present.terminal import run_query
-
-    with Releases(locate(args.project)).open(as_published=True) as db:
-        run_query(db, args.query, args.csv)
+    with api.open(args.project) as book:
+        terminal.run_query(book.as_published, args.query, args.csv)
 
 
 def explain(args: argparse.Namespace) -> None:
     """Say why a policy on the books, or each new risk in a file, has its price."""
-    project = locate(args.project)
     if (args.policy_id is None) == (args.quotes is None):
         raise UserError("give either a POLICY_ID or --quotes FILE")
-    if args.policy_id is not None and (args.csv or args.out):
-        raise UserError("--csv and --out go with --quotes: for one policy, query explain_policy with `sql --csv`")
-    with Releases(project).open() as db:
-        if args.quotes is None:
-            from shap_assets.present.waterfall import describe_policy
-
-            say(describe_policy(db, args.policy_id))
-            return
-        from shap_assets.present.quotes import Quotes
-
-        quotes = Quotes(db, load_project(args.project), args.quotes, args.sheet)
-        if args.out:
-            _write(project, {args.out: quotes.csv().encode("utf-8-sig")})
+    if args.quotes is None and (args.sheet or args.id):
+        raise UserError("--sheet and --id go with --quotes")
+    if args.set and (args.quotes or args.peers):
+        raise UserError("--set compares one policy with itself, so it goes with neither --quotes nor --peers")
+    with api.open(args.project) as book:
+        if args.quotes is not None:
+            answer = answers.quotes(book.db, args.quotes, args.peers, args.sheet, args.id, book.project_file)
+        elif args.set:
+            answer = answers.what_if(book.db, args.policy_id, args.set)
         else:
-            say(quotes.csv().rstrip() if args.csv else quotes.text())
+            answer = answers.policy(book.db, args.policy_id, args.peers)
+        _give(book, answer, args)
+
+
+def compare(args: argparse.Namespace) -> None:
+    """Say why one policy or group is dearer than another."""
+    with api.open(args.project) as book:
+        _give(book, answers.comparison(book.db, args.a, args.b), args)
 
 
 def report(args: argparse.Namespace) -> None:
-    """Write one self-contained HTML report."""
-    from shap_assets.present.report import render_report
-
-    project = locate(args.project)
-    with Releases(project).open() as db:
-        _write(project, {args.out or project.report_path: sealed(render_report(db, project.state).encode())})
+    """Write one self-contained HTML report, or a hand-out for one group or policy."""
+    with api.open(args.project) as book:
+        book.report(args.out, group=args.group, policy=args.policy, peers=args.peers)
 
 
 def export(args: argparse.Namespace) -> None:
     """Export factor tables for a committee, a rating engine or MLflow."""
-    from shap_assets.present import exports
-
-    project = locate(args.project)
     if args.run_id and args.format != "mlflow":
         raise UserError("--run-id goes with `export mlflow`")
-    with Releases(project).open() as db:
+    if args.risks and args.format != "csv":
+        raise UserError("--risks goes with `export csv`")
+    with api.open(args.project) as book:
         if args.format == "mlflow":
-            from shap_assets.present.tracking import log_release
-
-            say(
-                f"Logged to MLflow run {log_release(db, load_project(args.project), args.group, args.run_id, args.out)}"
-            )
+            book.log_to_mlflow(args.out, group=args.group, run_id=args.run_id)
         else:
-            _write(project, exports.files(db, args.format, args.group, args.out and Path(args.out)))
+            book.export(args.format, args.out, group=args.group, risks=args.risks)
 
 
 def releases(args: argparse.Namespace) -> None:
     """List the releases."""
-    from shap_assets.present.terminal import list_releases
-
-    say(list_releases(Releases(locate(args.project))))
+    say(terminal.releases_text(api.release_records(args.project)))
 
 
 def rollback(args: argparse.Namespace) -> None:
     """Put an earlier release back, and hold it until the inputs change."""
-    from shap_assets import refreshing
-
-    if args.lift:
-        say(
-            "The next refresh publishes again" if refreshing.lift(locate(args.project)) else "No rollback is being held"
-        )
+    if not args.lift:
+        api.rollback(args.project, args.release_id)
+    elif api.lift_rollback(args.project):
+        say("The next refresh publishes again")
     else:
-        refreshing.rollback(locate(args.project), args.release_id)
-
-
-def _write(project: Location, contents: dict[Path, bytes]) -> None:
-    for path, content in contents.items():
-        write_output(project.state, path, content)
-        say(f"Wrote {path}")
+        say("No rollback is being held")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -150,8 +135,13 @@ def _parser() -> argparse.ArgumentParser:
         own.set_defaults(run=function)
         if function is not demo:
             about = f"the project file (default: $SHAP_ASSETS_PROJECT, else ./{DEFAULT_FILE})"
+            about += ", or a published .duckdb file" if function in (sql, explain, compare, report, export) else ""
             own.add_argument("-p", "--project", metavar="FILE", help=about, **project)
         return own.add_argument
+
+    def as_csv(add: Any) -> None:
+        add("--csv", action="store_true", help="print CSV")
+        add("--out", type=Path, metavar="FILE", help="write CSV")
 
     command(demo)("folder", nargs="?", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     add = command(init)
@@ -159,7 +149,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--url-env", metavar="NAME", help="in place of a file: the variable that holds a database's URL")
     add("--query", metavar="SQL", help="the query that selects the policies")
     add("--claims-file", metavar="FILE", help="a claims listing, with one row a claim")
-    add("--kind", choices=list(TARGET_KEYS))
+    add("--kind", choices=list(TERMS))
     for key in ("premium", "limit", "claims", "exposure", "amount", "period"):
         add(f"--{key}", metavar="COLUMN")
     for key in ("id", "term"):
@@ -176,15 +166,26 @@ def _parser() -> argparse.ArgumentParser:
     add("--csv", action="store_true", help="print every row as CSV")
     add = command(explain)
     add("policy_id", nargs="?", metavar="POLICY_ID")
+    add("--peers", metavar="SIDE", help=f"start from these, and not from the whole book: {SIDE}")
+    add("--set", action="append", metavar="COLUMN=V1,V2", help="price the policy with each value; may be repeated")
     add("--quotes", metavar="FILE", help="new risks, with the project's feature columns")
     add("--sheet", metavar="NAME", help="the sheet that holds the quotes")
-    add("--csv", action="store_true", help="print the quotes as CSV")
-    add("--out", type=Path, metavar="FILE", help="write the quotes as CSV")
-    command(report)("--out", type=Path, metavar="FILE")
+    add("--id", metavar="COLUMN", help="the column that names each quote")
+    as_csv(add)
+    add = command(compare)
+    add("a", metavar="A", help=SIDE)
+    add("b", metavar="B", help="the side to start from")
+    as_csv(add)
+    add = command(report)
+    add("--group", metavar="SIDE", help="a hand-out on just these policies: a peer group's key or a SQL condition")
+    add("--policy", metavar="POLICY_ID", help="a hand-out on just this policy, against --peers")
+    add("--peers", metavar="SIDE", help="a peer group's key or a SQL condition (default: all)")
+    add("--out", type=Path, metavar="FILE")
     add = command(export)
     add("format", choices=["xlsx", "csv", "json", "mlflow"])
     add("--group", default="all", help="a peer group (default: all)")
     add("--out", metavar="PATH", help="a file; for json a folder; for mlflow a tracking URI")
+    add("--risks", type=int, default=0, metavar="N", help="for csv: also N worked risks, to test a rating engine with")
     add("--run-id", help="an existing MLflow run to add to")
     command(releases)
     add = command(rollback)
@@ -196,15 +197,17 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     args = _parser().parse_args(argv)
+    warnings = sys.stderr if "csv" in args else sys.stdout  # they must not land in a CSV
     try:
-        with sent_to(_show):
+        with sent_to(partial(_show, warnings)):
             args.run(args)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
-        if (message := plain_message(error)) is None:
+        message = plain_message(error)
+        if message is None:
             raise
         print(f"shap-assets: {message}", file=sys.stderr)
         return 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PRICE_KINDS = ("rate_on_line", "premium")  # the targets that are prices charged, and not claims
+from shap_assets.comparing import PRICE_KINDS
 
 
 def typical(actual: np.ndarray, weight: np.ndarray, kind: str) -> float:

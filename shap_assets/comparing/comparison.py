@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from shap_assets import sql
-from shap_assets.comparing.averages import PRICE_KINDS, typical
+from shap_assets.comparing import PRICE_KINDS
+from shap_assets.comparing.averages import typical
 from shap_assets.comparing.profiles import profiles
 from shap_assets.comparing.sides import Side
 from shap_assets.comparing.stored import stored_model

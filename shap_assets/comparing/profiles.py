@@ -1,4 +1,4 @@
-"""A feature's values on each of two sides, in a few words: "FL", "45% Frame" or "mean 84.2"."""
+"""A feature's values on each of two sides, in a few words: "FL", "Frame (45%)" or "mean 84.2"."""
 
 from typing import Any
 
@@ -17,10 +17,10 @@ def profiles(feature: Feature, ours: pa.Table, theirs: pa.Table) -> tuple[str, s
     if feature.kind == "numeric":
         return _of_numbers(ours, feature.name), _of_numbers(theirs, feature.name)
     a, b = _shares(ours, feature.name), _shares(theirs, feature.name)
-    if len(a) == 1 or len(b) == 1:
-        (level,) = a if len(a) == 1 else b
-    elif feature.kind == "boolean":
+    if feature.kind == "boolean":
         level = "true"
+    elif len(a) == 1 or len(b) == 1:
+        (level,) = a if len(a) == 1 else b
     else:  # the level that tells them apart best
         level = max(sorted(a.keys() | b.keys()), key=lambda own: abs(a.get(own, 0) - b.get(own, 0)))
     return _of_level(a, level), _of_level(b, level)
@@ -43,7 +43,8 @@ def _of_numbers(side: pa.Table, name: str) -> str:
     if x.min() == x.max():  # never so if any is missing
         return value_text(float(x[0]))
     mean = np.average(x[known], weights=side["__weight"].to_numpy()[known])
-    return f"mean {value_text(float(f'{mean:.{MEAN_DIGITS}g}'))}"
+    rounded = float(f"{mean:.{MEAN_DIGITS}g}")
+    return f"mean {rounded:,.0f}" if abs(rounded) >= 10**MEAN_DIGITS else f"mean {value_text(rounded)}"
 
 
 def _shares(side: pa.Table, name: str) -> dict[str, float]:
@@ -53,4 +54,4 @@ def _shares(side: pa.Table, name: str) -> dict[str, float]:
 
 
 def _of_level(shares: dict[str, float], level: str) -> str:
-    return next(iter(shares)) if len(shares) == 1 else f"{shares.get(level, 0):.0%} {level}"
+    return next(iter(shares)) if len(shares) == 1 else f"{level} ({shares.get(level, 0):.0%})"

@@ -22,7 +22,7 @@ class Side:
     def columns(self, db: sql.Connection, *names: str) -> Any:
         """Some columns of its policies, as an Arrow table in the book's order."""
         selected = ", ".join(map(sql.ident, dict.fromkeys(names)))
-        return db.execute(f"SELECT {selected} FROM __book WHERE {self.condition} ORDER BY __row").to_arrow_table()
+        return db.sql(f"SELECT {selected} FROM __book WHERE {self.condition} ORDER BY __row").to_arrow_table()
 
 
 def find_policy(db: sql.Connection, policy_id: object) -> Side:

@@ -10,10 +10,7 @@ from pathlib import Path
 from shutil import which
 from typing import Any, TextIO
 
-from tabulate import tabulate
-
 from shap_assets import sql
-from shap_assets.store.releases import Releases
 
 SHOWN_ROWS = 500
 
@@ -28,6 +25,8 @@ def _shown(value: Any) -> str:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[Any]], right: Iterable[int] = ()) -> str:
     """Align numbers, and the columns in `right`, to the right."""
+    from tabulate import tabulate
+
     numeric = {*right, *(at for row in rows for at, value in enumerate(row) if type(value) in (int, float))}
     align = ["right" if at in numeric else "left" for at in range(len(header))] if rows else None
     return tabulate([list(map(_shown, row)) for row in rows], header, disable_numparse=True, colalign=align)
@@ -44,8 +43,13 @@ def write_csv(stream: TextIO, rows: Iterable[Sequence[Any]]) -> None:
     csv.writer(stream, lineterminator="\n").writerows(map(_inert, row) for row in rows)
 
 
-def csv_text(records: list[dict[str, Any]]) -> str:
-    write_csv(stream := io.StringIO(), [list(records[0]), *(list(record.values()) for record in records)])
+def csv_text(rows: Any) -> str:
+    """Write a list of records, or an Arrow table."""
+    stream = io.StringIO()
+    if isinstance(rows, list):
+        write_csv(stream, [list(rows[0]), *(list(record.values()) for record in rows)])
+    else:
+        write_csv(stream, [rows.column_names, *zip(*rows.to_pydict().values(), strict=True)])
     return stream.getvalue()
 
 
@@ -78,23 +82,18 @@ def top_drivers(db: sql.Connection) -> str:
 def what_next(project_file: Path) -> str:
     program = "shap-assets" if which("shap-assets") or not sys.argv[0].endswith("shap-assets") else sys.argv[0]
     project = f"-p {shlex.quote(str(project_file))}"
-    return "\n".join(
-        [
-            "Try next:",
-            f"  {program} explain P-1042 {project}",
-            f"  {program} sql \"FROM importance_for(state = 'FL' AND year_built < 1980)\" {project}",
-            f"  {program} ui {project}",
-            f"  open {project_file.with_name('demo-report.html')} in a browser",
-        ]
-    )
+    commands = {
+        "Why does this policy pay more than its peers?": "explain P-1042 --peers state=FL",
+        "What would a higher deductible save?": "explain P-1042 --set deductible=25000,100000",
+        "Why is Florida dearer than Texas?": "compare state=FL state=TX",
+        "Did rates rise, or did the risks change?": "sql \"FROM rate_changes WHERE peer_group = 'state=FL'\"",
+        "See the asset graph": "ui",
+    }
+    lines = [f"  {question}\n    {program} {words} {project}" for question, words in commands.items()]
+    report = f"  Read the report\n    open {project_file.with_name('demo-report.html')} in a browser"
+    return "\n".join(["Try next:", *lines, report])
 
 
-def list_releases(releases: Releases) -> str:
-    live, rows = releases.live(), []
-    for release in releases.published():
-        name = release["release_id"]
-        status = "live" if name == live else "kept" if releases.file(name) else "history only"
-        rows.append(
-            (name, f"{release['created_at']:%Y-%m-%d %H:%M}", release["n_policies"], release.get("n_excluded"), status)
-        )
+def releases_text(releases: list[dict[str, Any]]) -> str:
+    rows = [list((own | {"created_at": f"{own['created_at']:%Y-%m-%d %H:%M}"}).values()) for own in releases]
     return table(["release", "created (UTC)", "policies", "excluded", "status"], rows)

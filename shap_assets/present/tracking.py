@@ -9,19 +9,40 @@ from typing import Any
 from shap_assets import sql
 from shap_assets.errors import UserError
 from shap_assets.present.exports import json_files, require_group
+from shap_assets.settings.location import Location
+from shap_assets.settings.operations import Mlflow
 from shap_assets.settings.project import Project
 
 _MODEL_FILES = {"xgboost": "model.json", "lightgbm": "model.txt", "catboost": "model.cbm"}
 
 
-def _beside(project: Project, uri: str) -> str:
+def _beside(project: Location, uri: str) -> str:
     """A relative path is relative to the project file, not to wherever a run happens to start."""
     local = re.fullmatch(r"(sqlite:///|file:|)([^/:][^:]*)", uri)
     return f"{local[1]}{project.folder / local[2]}" if local and not uri.startswith("databricks") else uri
 
 
-def log_release(
-    db: sql.Connection, project: Project, group: str, run_id: str | None = None, uri: str | None = None
+def _artifacts(uri: str) -> str | None:
+    """A SQLite store keeps its runs' files beside itself. Any other has a place of its own for them."""
+    if not uri.startswith("sqlite:///"):
+        return None
+    folder = Path(uri.removeprefix("sqlite:///")).absolute().parent
+    if folder.exists() and not os.access(folder, os.W_OK):  # MLflow would try again for minutes
+        raise UserError(f"MLflow cannot keep its runs in {folder}, which is read-only: give another URI with --out")
+    return (folder / "mlruns").as_uri()
+
+
+def log_release(db: sql.Connection, project: Project, group: str) -> str:
+    return log_to(db, project.location, project.mlflow, group)
+
+
+def log_to(
+    db: sql.Connection,
+    project: Location,
+    settings: Mlflow | None,
+    group: str,
+    run_id: str | None = None,
+    uri: str | None = None,
 ) -> str:
     """Log the two JSON files, the model and its metrics, to a new run or to `run_id`. Returns the run's id."""
     require_group(db, group)
@@ -31,17 +52,18 @@ def log_release(
         from mlflow.exceptions import MlflowException
     except ImportError:
         raise UserError("this needs MLflow: install shap-assets with its [mlflow] extra") from None
+    settings = settings or Mlflow()
     uri = uri or _beside(
-        project, project.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
+        project, settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
     )
+    artifacts = _artifacts(uri)
     try:
         client = MlflowClient(uri)
         if run_id:
             _log(client, client.get_run(run_id).info.run_id, db, group)
             return run_id
-        name = project.mlflow.experiment or project.name
+        name = settings.experiment or project.name
         found = client.get_experiment_by_name(name)
-        artifacts = (project.folder / "mlruns").as_uri() if uri.startswith("sqlite:") else None
         experiment = found.experiment_id if found else client.create_experiment(name, artifacts)
         run = client.create_run(experiment, run_name=sql.scalar(db, "SELECT release_id FROM release")).info.run_id
         _log(client, run, db, group)

@@ -1,74 +1,156 @@
-"""Why this price: from the baseline to the model's figure, then to the actual one."""
+"""Why this price: from the baseline or the peers to the model's figure, then to the actual one."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 from shap_assets import sql
-from shap_assets.errors import UserError
+from shap_assets.comparing import PRICE_KINDS
+from shap_assets.comparing.sides import Side
 from shap_assets.present.terminal import table
 from shap_assets.present.wording import TERMS, Terms, ordinal
 
-_PEERS = """
-WITH own AS (FROM __book WHERE policy_id = $1)
-SELECT peer_group, reason, any_value(own.__period) AS period, count(*) AS peers,
+Row = dict[str, Any]
+LOW_RATE = 0.001  # below this, the usual decimals would show only two figures
+
+# A policy counts as half above itself and half below, as does any other with the same figure.
+_RANKS = """count(*) AS peers, count(DISTINCT b.__unit) AS holders,
     avg((1 + sign(own.__actual - b.__actual)) / 2) AS actual,
-    avg((1 + sign(own.__log_predicted - b.__log_predicted)) / 2) AS predicted
-FROM own
+    avg((1 + sign(own.__log_predicted - b.__log_predicted)) / 2) AS predicted,
+    avg((1 + sign(round(own.__actual * own.__scale - b.__actual * b.__scale, 4))) / 2) AS amount"""
+_FIGURES = "SELECT __row, __unit, __period, __actual, __scale, __log_predicted FROM __book"
+_IN_GROUPS = f"""
+SELECT peer_group, reason, any_value(own.__period) AS period, {_RANKS}
+FROM ({_FIGURES} WHERE policy_id = ?) own
 JOIN __membership mine ON mine.__row = own.__row
 JOIN __groups g ON g.grp = mine.grp
 JOIN __membership m ON m.grp = g.grp
-JOIN __book b ON b.__row = m.__row AND b.__period IS NOT DISTINCT FROM own.__period
+JOIN ({_FIGURES}) b ON b.__row = m.__row AND b.__period IS NOT DISTINCT FROM own.__period
 WHERE peer_group <> 'holdout'
 GROUP BY g.grp, peer_group, reason ORDER BY g.grp
 """
 
 
-def waterfall_text(steps: list[dict[str, Any]], terms: Terms) -> str:
-    """Lay out the rows of explain_policy."""
-    digits = 3 if terms.amount == "claims" else 0 if (steps[0]["amount"] or 0) >= 1000 else 2
+@dataclass(frozen=True)
+class Units:
+    """How one release's rates and amounts are written."""
 
-    def money(amount: float | None, sign: str = "") -> str:
-        return "" if amount is None else f"{amount:{sign}z,.{digits}f}"
+    kind: str
+    loading: float
+    baseline: float
 
-    def level(label: str, step: dict[str, Any]) -> list[str]:
-        return [label, "", "", "", format(step["rate"], terms.format), money(step["amount"])]
+    @classmethod
+    def of(cls, db: sql.Connection) -> Self:
+        return cls(*db.execute("SELECT target, loading, exp(baseline) FROM release").fetchall()[0])
 
-    def move(label: str, value: str, step: dict[str, Any]) -> list[str]:
-        return [label, value, f"{step['impact_pct']:+z.1f}%", money(step["impact_amount"], "+")]
+    @property
+    def terms(self) -> Terms:
+        return TERMS[self.kind]
+
+    @property
+    def of_prices(self) -> bool:
+        return self.kind in PRICE_KINDS
+
+    @property
+    def rate_is_money(self) -> bool:
+        """Whether a policy's rate is its amount, so that one column serves for both."""
+        return self.kind in ("premium", "severity")
+
+    def rate(self, rate: float | None) -> str:
+        if rate is None:
+            return ""
+        if self.terms.format.endswith("%") and self.baseline < LOW_RATE:
+            return f"{rate:.4%}"
+        return self.money(rate, self.baseline) if self.rate_is_money else format(rate, self.terms.format)
+
+    def money(self, amount: float | None, like: float | None = None, sign: str = "") -> str:
+        """Write an amount with as many decimals as suit `like`."""
+        if amount is None:
+            return ""
+        digits = 3 if self.kind == "frequency" else 0 if abs(like or amount) >= 1000 else 2
+        return f"{amount:{sign}z,.{digits}f}"
+
+    def loading_note(self, with_tariff: bool = False) -> list[str]:
+        if self.loading == 1:
+            return []
+        note = (
+            "Model and actual figures leave out any excess over the cap, and recoveries. "
+            f"The loading for those is ×{self.loading:.3f}"
+        )
+        return ["", f"{note}: only the tariff's price includes it." if with_tariff else f"{note}, and is not included."]
+
+
+def percent(change: float | None) -> str:
+    return "" if change is None else f"{change:+z,.1f}%"
+
+
+def counted(side: Side) -> str:
+    return f"policy {side.label}" if side.kind == "policy" else f"{side.label} ({side.n_policies:,} policies)"
+
+
+def waterfall_text(steps: list[Row], units: Units, start: str = "Baseline", tariff: Row | None = None) -> str:
+    """Lay out the rows of explain_policy. `tariff` has a rate and an amount."""
+    first = steps[0]["amount"]
+
+    def level(label: str, step: Row) -> Row:
+        return {"": label, "rate": units.rate(step["rate"]), "amount": units.money(step["amount"], first)}
+
+    def move(label: str, step: Row) -> Row:
+        change = units.money(step["impact_amount"], first, "+")
+        return {"": f"  {label}", "effect": percent(step["impact_pct"]), "change": change}
 
     gap = steps[-1] if steps[-1]["feature"] == "(unexplained)" else None
     effects = steps[1 : -1 if gap else None]
-    rows = [level("Baseline", steps[0])]
-    rows += [move(f"  {s['feature']}", s["value"] or "(missing)", s) + level("", s)[4:] for s in effects]
+    rows = [level(start, steps[0])]
+    for step in effects:
+        values = {"value": step["value"] or "(missing)", "peers": step.get("other_value") or ""}
+        rows.append(level("", step) | move(step["feature"], step) | values)
     rows.append(level("Model", effects[-1]))
+    if gap and units.of_prices:  # the gap between one policy's claims and its model is only chance
+        rows.append(move("unexplained", gap))
     if gap:
-        rows += [[*move("  unexplained", "", gap), "", ""], level("Actual", gap)]
-    return table(["", "value", "effect", "change", terms.rate, terms.amount], rows, right=range(2, 6))
+        rows.append(level("Actual" if gap["rate"] else "Actual (no claims)", gap))
+    if tariff:
+        rows.append(level("Tariff" if units.loading == 1 else "Tariff, with the loading", tariff))
+
+    headers = {"": "", "value": "value", **({"peers": "peers"} if "other_value" in steps[0] else {})}
+    figures = {"effect": "effect", "change": "change", "rate": units.terms.rate, "amount": units.terms.amount}
+    for column in ["rate"] if units.rate_is_money else ["change", "amount"] if first is None else []:
+        del figures[column]
+    shown = headers | figures
+    cells = [[row.get(column, "") for column in shown] for row in rows]
+    return table(list(shown.values()), cells, right=range(len(headers), len(shown)))
 
 
-def describe_policy(db: sql.Connection, policy_id: str) -> str:
-    if not (steps := sql.records(db, "FROM explain_policy(?)", policy_id)):
-        raise UserError(_not_found(db, policy_id))
-    terms = TERMS[sql.scalar(db, "SELECT target FROM release")]
-    groups = sql.records(db, _PEERS, policy_id)
+def policy_text(db: sql.Connection, policy: Side, steps: list[Row], peers: Side | None) -> str:
+    units = Units.of(db)
+    title = f"Policy {policy.label}" + (f", against {counted(peers)}" if peers else "")
+    waterfall = waterfall_text(steps, units, "Peers, by the model" if peers else "Baseline")
+    return "\n".join([title, "", waterfall, *units.loading_note(), "", _percentiles(db, policy, peers, units)])
+
+
+def _percentiles(db: sql.Connection, policy: Side, peers: Side | None, units: Units) -> str:
+    groups = sql.records(db, _IN_GROUPS, policy.label)
+    period = groups[0]["period"]
+    if peers and not peers.is_one_policy:
+        query = (
+            f"SELECT {_RANKS} FROM ({_FIGURES} WHERE {policy.condition}) own, ({_FIGURES} WHERE {peers.condition}) b"
+        )
+        label = "the peers above" + (", in any period" if period else "")
+        groups.append({"peer_group": label, "reason": None, **sql.records(db, query)[0]})
+
+    # Most policies have no claims, so a rank by claims says nothing.
+    ranked = {"actual": units.terms.rate} if units.of_prices else {}
+    ranked["predicted"] = f"model's {units.terms.rate}"
+    if units.kind == "rate_on_line":
+        ranked["amount"] = units.terms.amount
     least = sql.scalar(db, "SELECT min_level_policies FROM release")
-    rows = [
-        [group["peer_group"], f"{group['peers']:,}"]
-        + [
-            "too few"
-            if group["reason"] or group["peers"] < least
-            else ordinal(min(max(round(100 * group[key]), 1), 99))
-            for key in ("actual", "predicted")
-        ]
-        for group in groups
-    ]
-    within = f", {groups[0]['period']}" if groups[0]["period"] else ""
-    peers = table([f"Peer group{within}", "policies", "actual percentile", "model percentile"], rows, right=(1, 2, 3))
-    return f"Policy {policy_id}\n\n{waterfall_text(steps, terms)}\n\n{peers}"
 
+    def rank(group: Row, key: str) -> str:
+        if group["reason"] or group["holders"] < least:
+            return "too few"
+        return ordinal(min(max(round(100 * group[key]), 1), 99))
 
-def _not_found(db: sql.Connection, policy_id: str) -> str:
-    if excluded := sql.records(db, "FROM excluded_policies WHERE policy_id = ? LIMIT 1", policy_id):
-        return f"policy {policy_id!r} was excluded, at row {excluded[0]['source_row']}: {excluded[0]['reason']}"
-    query = "SELECT policy_id FROM policies ORDER BY contains(lower(policy_id), lower(?)) DESC, policy_id LIMIT 3"
-    examples = [found for (found,) in db.execute(query, [policy_id]).fetchall()]
-    return f"there is no policy {policy_id!r}: ids look like {', '.join(examples)}"
+    rows = [[group["peer_group"], f"{group['peers']:,}", *(rank(group, key) for key in ranked)] for group in groups]
+    header = [f"Peer group, {period}" if period else "Peer group", "policies"]
+    header += [f"{name}\npercentile" for name in ranked.values()]
+    return table(header, rows, right=range(1, len(header))) + "\nThe 1st percentile is the lowest."

@@ -24,7 +24,8 @@ WITH effects AS (
 )
 SELECT
     policy_id, CAST(step AS INTEGER) AS step, feature, value, shap,
-    (rate / lag(rate) OVER in_order - 1) * 100 AS impact_pct,
+    {# With no claims there is no ratio to speak of. #}
+    (nullif(rate, 0) / lag(rate) OVER in_order - 1) * 100 AS impact_pct,
     rate,
     (rate - lag(rate) OVER in_order) * __scale AS impact_amount,
     rate * __scale AS amount
