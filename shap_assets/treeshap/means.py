@@ -28,8 +28,8 @@ from shap_assets.treeshap.tiles import LANES
 from shap_assets.treeshap.vectors import SIDES, add, repeated, row_of, set_row, shifted, times
 
 # Larger tables mean fewer of them to count a row in, but more cells for each side to clear and add up.
-TABLE_ROWS = np.array([64, 256, 1024])
-LEAST_SIDE_ROWS = np.array([0, 400, 3000])  # for which each of those is the quickest
+TABLE_ROWS = np.array([256, 1024])
+LEAST_SIDE_ROWS = np.array([0, 3500])  # for which each of those is the quicker
 MEMBER_BYTES = 160 * 2**20  # codes and weights of the sides in hand
 BATCH_PATTERNS = 2**22
 

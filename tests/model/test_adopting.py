@@ -1,15 +1,23 @@
 """Teams' own models, against their libraries' own prices."""
 
 import pickle
+import subprocess
+import sys
+from dataclasses import replace
 
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_allclose
 from support import TUNED, target
 
 from shap_assets.errors import UserError
+from shap_assets.model.adopting import adopt
+from shap_assets.reading import values
+from shap_assets.settings.model import Model
 
 FEATURES = ["state", "units", "construction", "year_built", "deductible", "wind_cover"]
 
@@ -86,3 +94,211 @@ def test_an_existing_model_that_does_not_fit_is_refused(book, change, message):
     with pytest.raises(UserError, match=message):
         book.set(**change).publish()
     assert not book.database.exists()
+
+
+# Below, a model is trained on labels as its team had them, and adopted on policies as reading tidies them.
+
+KINDS = {"age": "numeric", "region": "categorical"}
+LIBRARIES = ["xgboost", "lightgbm", "catboost"]
+
+
+def risks(labels, n=600):
+    rng = np.random.default_rng(0)
+    level = rng.integers(len(labels), size=n)
+    X = pd.DataFrame({"age": rng.integers(18, 80, n).astype(float), "region": pd.Series(labels).take(level).array})
+    return X, rng.poisson(np.exp(level / 2 - X.age / 80))
+
+
+def catboost_model(**options):
+    import catboost
+
+    options = {"iterations": 25, "depth": 3, "cat_features": ["region"], "learning_rate": 0.3} | options
+    return catboost.CatBoostRegressor(
+        loss_function="Poisson", verbose=0, allow_writing_files=False, thread_count=1, **options
+    )
+
+
+def saved(model, folder):
+    file = folder / "model.json"
+    model.save_model(str(file))
+    return file.read_bytes()
+
+
+def trained(library, X, y, folder):
+    """Return the model's file and its own log prices."""
+    if library == "catboost":
+        model = catboost_model().fit(X, y)
+        return saved(model, folder), model.predict(X, "RawFormulaVal")
+    X = X.astype({"region": "category"})
+    if library == "xgboost":
+        model = xgb.XGBRegressor(objective="count:poisson", n_estimators=10, enable_categorical=True, n_jobs=1)
+        return saved(model.fit(X, y), folder), model.predict(X, output_margin=True)
+    model = lgb.LGBMRegressor(objective="poisson", n_estimators=10, min_data_per_group=5, verbose=-1, n_jobs=1)
+    return saved(model.fit(X, y).booster_, folder), model.predict(X, raw_score=True)
+
+
+def policies(X, **respelt):
+    region = pa.array([respelt.get(str(label), str(label)) for label in X.region], pa.string())
+    return pa.table({"age": X.age, "region": values.labels(region).values})
+
+
+def adopted(content, rows, kinds=KINDS, **settings):
+    return adopt(content, rows, "frequency", kinds, Model(path="theirs", offset=False, **settings))
+
+
+def prices_as(model, rows, raw):
+    shap, baseline, log_predicted = model.explain(rows)
+    for ours in (log_predicted, baseline + shap.sum(axis=1), model.reference_prediction(rows)):
+        assert_allclose(ours, raw, atol=1e-5)
+    assert_allclose(shap, model.reference_shap(rows), atol=1e-5)
+
+
+def n_unseen(model, rows):
+    return int(np.isnan(model.features[1].numbers(rows["region"].drop_null())).sum())
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize(
+    ("labels", "respelt"),
+    [
+        (["A   ", " B", "North  East", "d"], {"d": "D"}),
+        (["True", "False"], {"True": "true", "False": "false"}),
+        (["True", "False"], {"True": "1", "False": "0"}),
+        ([2134, 501, 90210], {"2134": "02134", "501": "00501"}),
+        (["02134", "00501", "90210"], {"02134": "2134", "00501": "501"}),
+        (["1.0", "2.0", "3.5"], {}),
+        (["A", "nan", "C"], {"nan": ""}),
+        (["A", "", "C"], {}),
+    ],
+    ids=str,
+)
+def test_a_model_gets_the_labels_it_was_trained_on(library, labels, respelt, tmp_path):
+    X, y = risks(labels)
+    content, raw = trained(library, X, y, tmp_path)
+    rows = policies(X, **respelt)
+    model = adopted(content, rows)
+    prices_as(model, rows, raw)
+    assert n_unseen(model, rows) == 0
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_new_labels_are_counted_and_doubtful_ones_refused(library, tmp_path):
+    X, y = risks(["A", "B", "C", "Unknown"])
+    content, raw = trained(library, X, y, tmp_path)
+    rows = policies(X.assign(region=X.region.mask(X.index < 7, "Z")))
+    assert n_unseen(adopted(content, rows), rows) == 7
+
+    with pytest.raises(UserError, match="'Unknown'.*missing_label"):
+        adopted(content, policies(X, Unknown=""))
+    prices_as(adopted(content, policies(X, Unknown=""), missing_label="Unknown"), policies(X, Unknown=""), raw)
+    with pytest.raises(UserError, match="'North'"):
+        adopted(content, policies(X, A="North", B="South", C="East", Unknown="West"))
+
+    X, y = risks(["A", "B", "B ", "C"])
+    with pytest.raises(UserError, match=r"\['B', 'B '\], which are read as one"):
+        adopted(trained(library, X, y, tmp_path)[0], policies(X))
+    X, y = risks([7, 8, 9, 10])
+    with pytest.raises(UserError, match="'007'"):
+        adopted(trained(library, X, y, tmp_path)[0], policies(X, **{"8": "007", "7": "07"}))
+
+
+def test_a_catboost_label_that_cannot_be_found_is_refused_unless_new(tmp_path):
+    X, y = risks(["A", "B", "nOrTh   eAsT"])
+    content, _ = trained("catboost", X, y, tmp_path)
+    with pytest.raises(UserError, match="does not know .'nOrTh eAsT'.*new_labels"):
+        adopted(content, policies(X))
+    assert n_unseen(adopted(content, policies(X), new_labels=True), policies(X)) == (X.region > "B").sum()
+
+
+def test_catboost_labels_used_only_in_combinations(tmp_path, monkeypatch):
+    X, y = risks(["A  ", "B", "C"])
+    content, raw = trained("catboost", X, y, tmp_path)
+    monkeypatch.setattr("shap_assets.treeshap.readers.catboost.Reader.known", lambda *_: None)
+    prices_as(adopted(content, policies(X)), policies(X), raw)
+
+
+def test_scaled_and_summed_catboost_models(tmp_path):
+    import catboost
+
+    X, y = risks(list("ABCD"))
+    scaled, other = catboost_model().fit(X, y), catboost_model(depth=2).fit(X, y)
+    summed = catboost.sum_models([scaled, other], weights=[0.7, 0.3])
+    scaled.set_scale_and_bias(0.9, [0.05])
+    for model in (scaled, summed):
+        prices_as(adopted(saved(model, tmp_path), policies(X)), policies(X), model.predict(X, "RawFormulaVal"))
+    with pytest.raises(UserError, match="grow_policy"):
+        adopted(saved(catboost_model(grow_policy="Depthwise").fit(X, y), tmp_path), policies(X))
+
+
+def test_a_lightgbm_file_from_windows_and_one_cut_short(tmp_path):
+    X, y = risks(list("ABCD"))
+    content, raw = trained("lightgbm", X, y, tmp_path)
+    prices_as(adopted(b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n"), policies(X)), policies(X), raw)
+    with pytest.raises(UserError, match="cannot be used"):
+        adopted(content[:2000], policies(X))
+
+
+def test_lightgbm_labels_go_to_an_ordered_column_not_to_one_of_codes(tmp_path):
+    X, y = risks([0, 1, 2, 3])
+    X["age"] = pd.cut(X.age, [17, 25, 40, 60, 90], labels=[25, 40, 60, 90])
+    model = lgb.LGBMRegressor(objective="poisson", n_estimators=10, verbose=-1, min_data_per_group=5)
+    model.fit(X, y, categorical_feature=["region"])
+    rows, kinds = pa.table(X.astype(str)), dict.fromkeys(X, "categorical")
+    prices_as(adopted(saved(model.booster_, tmp_path), rows, kinds), rows, model.predict(X, raw_score=True))
+
+
+def test_rounds_are_asked_for_when_the_best_iteration_is_not_the_last(tmp_path):
+    X, y = risks(list("ABCD"))
+    data = xgb.DMatrix(X.astype({"region": "category"}), y, enable_categorical=True)
+    model = xgb.train({"objective": "count:poisson"}, data, 12)
+    model.set_attr(best_iteration="3")
+    content, rows = saved(model, tmp_path), policies(X)
+    with pytest.raises(UserError, match="rounds = 4 to stop there, or rounds = 12"):
+        adopted(content, rows)
+    with pytest.raises(UserError, match="from 1 to the model's 12"):
+        adopted(content, rows, rounds=13)
+    for rounds in (4, 12):
+        raw = model.predict(data, output_margin=True, iteration_range=(0, rounds))
+        prices_as(adopted(content, rows, rounds=rounds), rows, raw)
+
+
+@pytest.mark.parametrize(("marker", "missing"), [(-999, -999), (-999, False), (9999, 9999), (0, 0)])
+def test_a_marker_for_missing_is_asked_for(marker, missing, tmp_path):
+    X, y = risks(list("ABCD"))
+    X["age"], y = X.age.mask(X.index < 200, marker), y + 3 * (X.index < 200)
+    X["region"] = X.region.astype("category").cat.set_categories(["none", *"ABCD"])
+    model = xgb.XGBRegressor(objective="count:poisson", n_estimators=10, enable_categorical=True)
+    model.set_params(missing=np.nan if missing is False else missing).fit(X, y)
+    content, rows = saved(model, tmp_path), policies(X)
+    if marker:
+        with pytest.raises(UserError, match=f"'age' holds {marker}.*missing = {marker}"):
+            adopted(content, rows)
+    prices_as(adopted(content, rows, missing=missing), rows, model.predict(X, output_margin=True))
+
+
+def test_a_stored_model_prices_and_explains_without_its_library(tmp_path):
+    X, y = risks(list("ABCD"))
+    content, raw = trained("xgboost", X, y, tmp_path)
+    (tmp_path / "stored").write_bytes(pickle.dumps((replace(adopted(content, policies(X))), policies(X)[:1])))
+    code = """import pickle, sys
+model, rows = pickle.load(open(sys.argv[1], "rb"))
+print(model.explain(rows).log_predicted[0], *{"xgboost", "shap", "sklearn"} & sys.modules.keys())"""
+    (said,) = subprocess.check_output([sys.executable, "-c", code, tmp_path / "stored"], text=True).split()
+    assert float(said) == pytest.approx(raw[0], abs=1e-5)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_effects_and_comparisons_of_policies(library, tmp_path):
+    X, y = risks(list("ABCD"))
+    content, raw = trained(library, X, y, tmp_path)
+    rows, weight = policies(X), 1 + X.age.to_numpy() % 3
+    model = adopted(content, rows)
+    reference = pa.table({"age": pa.nulls(1, pa.float64()), "region": ["B"]})
+    moved = policies(X.assign(age=np.nan)), policies(X.assign(region="B"))
+    effects = np.column_stack([raw - model.reference_prediction(own) for own in moved])
+    assert_allclose(model.shap_and_effects(rows, reference)[1], effects, atol=1e-5)
+
+    shap, baseline, _ = model.explain_against(rows[:100], rows[100:], weight[100:])
+    assert baseline == pytest.approx(np.average(raw[100:], weights=weight[100:]), abs=1e-5)
+    mean = model.mean_shap(rows, [np.arange(100), np.arange(100, 600)], [(0, 1)], weight)
+    assert_allclose(mean[0], np.average(shap, axis=0, weights=weight[:100]), atol=1e-5)

@@ -111,7 +111,7 @@ def test_background_values_equal_shaps(seed):
 
 @pytest.mark.parametrize("seed", range(9))
 def test_means_are_those_of_the_rows(seed, monkeypatch):
-    monkeypatch.setattr(means, "LEAST_SIDE_ROWS", np.array([0, 20, 60]))
+    monkeypatch.setattr(means, "LEAST_SIDE_ROWS", np.array([0, 20]))
     monkeypatch.setattr(means, "MEMBER_BYTES", 20_000)
     X, model, predict = case(seed)
     rng, explainer = np.random.default_rng(seed), Explainer(model)

@@ -1,14 +1,18 @@
 """The engine against the libraries' own values, and against Shapley's formula."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 from itertools import combinations
 from math import factorial
+from pathlib import Path
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import shap
 import xgboost as xgb
@@ -90,7 +94,6 @@ def test_random_lightgbm_models(seed):
     model = lgb.train(params, lgb.Dataset(train, label(objective, y)), 8)
     theirs = model.predict(X, pred_contrib=True)
     same(tabulated(model, X), theirs)
-    same(tabulated(model, X, interactions=True).sum(axis=-1), theirs.reshape(len(X), -1, X.shape[1] + 1)[..., :-1])
 
 
 def coalition_value(node, row, known):
@@ -104,12 +107,31 @@ def coalition_value(node, row, known):
     return coalition_value(children[node[side]], row, known)
 
 
-@pytest.mark.parametrize("seed", range(3))
+def lightgbm_coalition_value(node, row, known):
+    if "leaf_value" in node:
+        return node["leaf_value"]
+    children, name = [node["left_child"], node["right_child"]], row.index[node["split_feature"]]
+    if name not in known:
+        counts = [child.get("leaf_count", child.get("internal_count")) for child in children]
+        return np.average([lightgbm_coalition_value(child, row, known) for child in children], weights=counts)
+    if node["decision_type"] == "==":
+        left = str(row[name])[1:] in node["threshold"].split("||")  # the label k3 has the code 3
+    else:
+        left = node["default_left"] if np.isnan(row[name]) else row[name] <= node["threshold"]
+    return lightgbm_coalition_value(children[not left], row, known)
+
+
+@pytest.mark.parametrize("seed", range(6))
 def test_equals_shapleys_formula(seed):
     X, y = data(seed, features=4)
-    X = X.drop(columns="kind")
-    model = xgb.train({"max_depth": 5}, matrix(X, y), 3)
-    trees = [json.loads(tree) for tree in model.get_dump(with_stats=True, dump_format="json")]
+    if seed % 2:
+        params = {"max_depth": 5, "min_data_in_leaf": 5, "min_data_per_group": 5, "learning_rate": 1, "verbose": -1}
+        model, worth = lgb.train(params, lgb.Dataset(X, y), 3), lightgbm_coalition_value
+        trees = [tree["tree_structure"] for tree in model.dump_model()["tree_info"]]
+    else:
+        X = X.drop(columns="kind")
+        model, worth = xgb.train({"max_depth": 5}, matrix(X, y), 3), coalition_value
+        trees = [json.loads(tree) for tree in model.get_dump(with_stats=True, dump_format="json")]
     names, values, pairs = list(X), tabulated(model, X[:5]), tabulated(model, X[:5], interactions=True)
 
     def index(row, players):
@@ -119,13 +141,14 @@ def test_equals_shapleys_formula(seed):
             for known in combinations(others, size):
                 for count in range(len(players) + 1):
                     for joined in combinations(players, count):
-                        value = sum(coalition_value(tree, row, {*known, *joined}) for tree in trees)
+                        value = sum(worth(tree, row, {*known, *joined}) for tree in trees)
                         total += weight * (-1) ** (len(players) - count) * value
         return total
 
     for at, row in X[:5].iterrows():
         same(values[at, :-1], [index(row, [name]) for name in names])
-        same(pairs[at, 0, 1:], [index(row, ["x0", name]) / 2 for name in names[1:]])
+        for f, g in combinations(range(len(names)), 2):
+            same(pairs[at, [f, g], [g, f]], [index(row, [names[f], names[g]]) / 2] * 2)
 
 
 @pytest.mark.filterwarnings("ignore:.*dart")
@@ -257,6 +280,7 @@ def test_results_do_not_depend_on_threads_or_slices(monkeypatch):
     model = xgb.train({"max_depth": 6}, matrix(X, y), 20)
     usual = tabulated(model, X)
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 5)
+    monkeypatch.setattr("shap_assets.machine.cores", lambda: 5)
     assert_array_equal(tabulated(model, X), usual)
     for limit in ("SLICE_BYTES", "WAVE_BYTES", "BATCH_BYTES"):
         monkeypatch.setattr(engine, limit, 50_000)
@@ -276,6 +300,121 @@ def test_shaps_plots_take_the_result():
     matplotlib.pyplot.close("all")
     labels = [text.get_text() for text in shap.plots.waterfall(result[0], show=False).figure.axes[0].get_yticklabels()]
     assert f"{X.kind[0]} = kind" in labels
+
+
+@pytest.mark.parametrize("kind", ["arrow", "polars", "lazy"])
+def test_other_tables_are_matched_by_name_and_label(kind):
+    import polars
+
+    X, y = data(0)
+    model = xgb.train({}, matrix(X, y), 5)
+    table = pa.table(X[X.columns[::-1]][::-1].reset_index(drop=True))
+    given = {"arrow": table, "polars": polars.from_arrow(table), "lazy": polars.from_arrow(table).lazy()}[kind]
+    same(explain(model, given).values[::-1], model.predict(matrix(X), pred_contribs=True)[:, :-1])
+    same(explain(model, X, background=given).base_values.mean(), model.predict(matrix(X)).mean())
+
+
+def test_sparse_and_packed_rows_are_refused_plainly():
+    from scipy import sparse
+
+    X, y = data(0)
+    X = X.drop(columns="kind").to_numpy()
+    model = xgb.train({}, matrix(X, y), 2)
+    for given, message in [(sparse.csr_array(X), "X is sparse"), (matrix(X), "not a DMatrix")]:
+        with pytest.raises(TypeError, match=message):
+            explain(model, given)
+
+
+@pytest.mark.skipif(xgb.__version__ < "3.3", reason="this XGBoost cannot save such labels")
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_unsigned_labels(dtype):
+    X = pd.DataFrame(
+        {"code": pd.Categorical(np.array([1, 2, np.iinfo(dtype).max - 1, np.iinfo(dtype).max] * 50, dtype))}
+    )
+    model = xgb.train({}, matrix(X, [1, 2, 3, 4] * 50), 5)
+    same(tabulated(model, X), model.predict(matrix(X), pred_contribs=True))
+
+
+@pytest.mark.parametrize("named", ["auto", ["zone"], ["zone", "kind"]])
+@pytest.mark.parametrize("as_values", [False, True])
+def test_lightgbm_labels_find_their_columns(named, as_values):
+    X, y = data(0, features=3)
+    band = pd.cut(X.x0, [-9, -1, 0, 1, 9], labels=[25, 40, 60, 90])
+    X = X.assign(x0=(X.x2 > 0).astype(int), x1=band, zone=np.arange(len(X)) % 4)[["x0", "x1", "zone", "kind"]]
+    model = lgb.LGBMRegressor(n_estimators=10, verbose=-1, min_data_per_group=5)
+    model.fit(X, y + X.zone % 2, categorical_feature=named)
+    given = X.astype({"x1": float, "kind": object}) if as_values else X
+    same(tabulated(model, given), model.predict(X, pred_contrib=True))
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"objective": "binary:logistic", "base_score": 1e-8},
+        {"objective": "reg:logistic", "base_score": 1 - 1e-7},
+        {"objective": "count:poisson", "base_score": 1e-9},
+        {"objective": "reg:expectileerror", "expectile_alpha": 0.8},
+    ],
+    ids=str,
+)
+def test_the_base_value_is_the_librarys(params):
+    X, y = data(0)
+    if "expectile_alpha" in params and xgb.__version__ < "3.3":
+        pytest.skip("this XGBoost has no expectiles")
+    model = xgb.train(params | {"min_child_weight": 0}, matrix(X, y > 1), 5)
+    result, theirs = explain(model, X), model.predict(matrix(X), output_margin=True)
+    size = max(np.abs(theirs).max(), 1)  # some run to 30, where float32 has fewer decimals
+    same((result.values.sum(axis=1) + result.base_values) / size, theirs / size)
+
+
+def test_values_that_miss_the_models_prediction_are_refused(monkeypatch):
+    import catboost
+
+    X, y = data(0)
+    X = X.drop(columns="kind")
+    options = {"grow_policy": "Lossguide", "verbose": 0, "allow_writing_files": False, "min_data_in_leaf": 30}
+    with pytest.raises(ValueError, match=r"miss the model's own prediction.*grow_policy"):
+        explain(catboost.CatBoostRegressor(20, **options).fit(X, y), X)
+    monkeypatch.setattr("shap_assets.treeshap.readers.xgboost.Reader._intercepts", lambda *_: np.zeros(1))
+    with pytest.raises(ValueError, match="miss the model's own prediction"):
+        explain(xgb.train({}, matrix(X, y), 5), X)
+
+
+def test_a_booster_takes_rounds_and_a_marker_for_missing():
+    X, y = data(0)
+    X = X.drop(columns="kind").fillna(-999)
+    model = xgb.train({}, matrix(X, y, missing=-999), 9)
+    model.set_attr(best_iteration="2")
+    with pytest.warns(UserWarning, match="first 3 rounds.*all 9"):
+        explain(model, X)
+    theirs = model.predict(matrix(X, missing=-999), pred_contribs=True)
+    same(explain(model, X, rounds=9, missing=-999).values, theirs[:, :-1])
+
+
+def test_the_kernels_cache_follows_all_the_source_and_is_optional(tmp_path):
+    package = shutil.copytree(
+        Path(codes.__file__).parents[1], tmp_path / "shap_assets", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    code = """import numpy as np
+from shap_assets.treeshap.walk import Sets, _list
+zero, one = np.zeros(1, int), np.ones(1, int)
+sets = Sets(zero, one, zero, np.zeros(1, np.uint64))
+_list(sets, zero, zero, one, one)
+print(sets.bits[0], len(_list.stats.cache_hits))"""
+    nowhere = str(tmp_path / "shap_assets" / "py.typed" / "home")
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("NUMBA", "PYTHONPATH"))}
+    environment |= {"HOME": nowhere, "XDG_CACHE_HOME": nowhere}
+
+    def run():
+        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True).split()
+
+    assert (run(), run()) == (["2", "0"], ["2", "1"])
+    called = package / "treeshap" / "bits.py"
+    called.write_text(called.read_text().replace("^= ONE <<", "^= (ONE + ONE) <<"))
+    assert run() == ["4", "0"]
+    shutil.rmtree(package / "treeshap" / "__pycache__")
+    (package / "treeshap" / "__pycache__").touch()  # a file in its place stops even root from writing there
+    assert run() == ["4", "0"]
 
 
 def test_explain_does_not_import_dagster():
