@@ -36,9 +36,16 @@ class Backfit:
         self.log_rate = np.full(len(weight), np.average(log_predicted, weights=self.information))
         self.score = self.information * (log_predicted - self.log_rate)
         self.variation = max(self.score @ (log_predicted - self.log_rate), 1e-9)  # the sum of squares to explain
+        # Where a few rows hold most of the information, a cell's mass rests on fewer policies than it says.
+        self.cell_credibility = CELL_CREDIBILITY * np.sqrt(np.mean(self.information**2))
         self.tables: list[Table] = []
         self._masses: WeakKeyDictionary[Table, np.ndarray] = WeakKeyDictionary()
         self._anchors: WeakKeyDictionary[Table, np.ndarray] = WeakKeyDictionary()
+
+    @property
+    def unexplained(self) -> float:
+        """The share of the variation that the tables still miss."""
+        return self.score @ (self.score / self.information) / self.variation
 
     def wanted_of(self, feature: str) -> np.ndarray:
         """What each row would have a further table of this feature add."""
@@ -71,9 +78,10 @@ class Backfit:
     def gains(self, tables: Sequence[Table]) -> list[float]:
         """The fall in the sum of squares that each further table would bring, beyond what chance would give it."""
         noise = self.score @ self.score / len(self.score)
+        masses = map(self.mass, tables)
         return [
-            ((table.totals(self.score) ** 2 - noise * self.mass(table)) / (self.mass(table) + CELL_CREDIBILITY)).sum()
-            for table in tables
+            ((table.totals(self.score) ** 2 - noise * mass) / (mass + self.cell_credibility)).sum()
+            for table, mass in zip(tables, masses, strict=True)
         ]
 
     def improve(self, tables: Sequence[Table], sweeps: int) -> None:
@@ -114,7 +122,7 @@ class Backfit:
         and cells t. Then t = m / (m + k) × (z − u − v), and u + v is the additive fit to z under weights m / (m + k).
         """
         (first, second), mass, old = table.axes, self.mass(table), table.values
-        own, share = self._own_values(table), mass / (mass + CELL_CREDIBILITY)
+        own, share = self._own_values(table), mass / (mass + self.cell_credibility)
         across = np.zeros(second.size)
         for _ in range(3):
             down = (share * (own - across)).sum(axis=1) / (share.sum(axis=1) + TINY)
@@ -125,5 +133,5 @@ class Backfit:
         self.one_way(second.feature).values += across
         for axis in table.axes:
             if axis.direction:
-                keep_monotone(table, axis, self.tables, mass + CELL_CREDIBILITY)
+                keep_monotone(table, axis, self.tables, mass + self.cell_credibility)
         self._move((table.values + main - old).take(table.cells))

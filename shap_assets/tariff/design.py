@@ -13,7 +13,11 @@ from shap_assets.tariff.banding import best_cuts
 from shap_assets.tariff.tables import Axis, Table
 
 # As shares of the variance of the model's log predictions:
-LEAST_BAND_GAIN, LEAST_TABLE_GAIN = 5e-5, 1e-3
+LEAST_BAND_GAIN = 5e-5
+LEAST_TABLE_GAINS, CLOSE_ENOUGH = (
+    (1e-3, 3e-4),
+    0.02,
+)  # the smaller tables are sought only if the tariff misses this much
 PAIRED_FEATURES = 15  # the strongest, among which two-way tables are sought
 SHORTLIST = 40  # pairs that are tried again after the first choice
 MAX_CELLS = 2_000
@@ -66,19 +70,28 @@ def design(
         table.values = fit.anchor(table).copy()
         fit.add(table)
     fit.improve(fit.tables, FIRST_SWEEPS)
-    _add_two_way_tables(fit, strength, shape.two_way_tables)
-    for number in numbers.values():
-        _band_again(fit, number, shape.max_bands)
+    strongest = sorted(strength, key=lambda name: -strength[name])[:PAIRED_FEATURES]
+    for least_gain in LEAST_TABLE_GAINS:
+        _add_two_way_tables(fit, [name for name in strength if name in strongest], shape.two_way_tables, least_gain)
+        for number in numbers.values():
+            _band_again(fit, number, shape.max_bands)
+        if fit.unexplained < CLOSE_ENOUGH:
+            break
     fit.improve(fit.tables, LAST_SWEEPS)
 
 
-def _add_two_way_tables(fit: Backfit, strength: Mapping[str, float], most: int) -> None:
-    strongest = sorted(strength, key=lambda name: -strength[name])[:PAIRED_FEATURES]
-    axes = [table.axes[0] for table in fit.tables if table.axes[0].feature in strongest and table.values.size > 1]
-    pairs = [Table.flat(a, b) for a, b in combinations(axes, 2) if len(a.classes) * len(b.classes) <= MAX_CELLS]
-    for _ in range(most):
+def _add_two_way_tables(fit: Backfit, features: list[str], most: int, least_gain: float) -> None:
+    """Add the best table while it gains enough. `features` are in the model's order."""
+    axes = [axis for name in features for axis in fit.one_way(name).axes if axis.size > 1]
+    paired = [table.features for table in fit.tables if len(table.axes) == 2]
+    pairs = [
+        Table.flat(a, b)
+        for a, b in combinations(axes, 2)
+        if len(a.classes) * len(b.classes) <= MAX_CELLS and [a.feature, b.feature] not in paired
+    ]
+    for _ in range(most - len(paired)):
         gains = fit.gains(pairs)
-        if max(gains, default=0) < LEAST_TABLE_GAIN * fit.variation:
+        if max(gains, default=0) < least_gain * fit.variation:
             return
         chosen, *pairs = (pairs[at] for at in np.argsort(gains)[::-1][:SHORTLIST])
         fit.add(chosen)
