@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 
 from shap_assets import sql
 from shap_assets.comparing.stored import stored_model
-from shap_assets.portfolio.columns import _FEATURE_TYPES as FEATURE_TYPES
-from shap_assets.portfolio.columns import Columns, _feature
+from shap_assets.portfolio.columns import FEATURE_TYPES, Columns, as_feature
 from shap_assets.reading.dates import fractional_years, years_between
 from shap_assets.reading.snapshot import Snapshot
 from shap_assets.reading.source import Reading, Source
@@ -106,7 +105,7 @@ class Pricer:
                 with sql.user_sql(f"[features.expressions] {name}"):
                     query = f"SELECT CAST({sql.enclosed(text)} AS {FEATURE_TYPES[kind]}) FROM __risks ORDER BY __at"
                     column = cursor.sql(query).to_arrow_table().column(0)
-                risks = with_column(risks, name, _feature(pa.table({"x": column}), name, "x", kind, "UTC"))
+                risks = with_column(risks, name, as_feature(column, kind))
                 moved.add(name)
         return risks
 
