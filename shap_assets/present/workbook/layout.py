@@ -13,9 +13,9 @@ from shap_assets.present.wording import TERMS
 
 TEXT, COUNT, FACTOR, SHARE, MONEY = "@", "#,##0", "0.000", "0.0%", "#,##0.00"
 CHANGE = "+0.0%;-0.0%;0.0%"
-RATE_FORMATS = {"rate_on_line": "0.000%", "frequency": "0.00%", "severity": "#,##0"}  # the others are money
+RATE_FORMATS = {"rate_on_line": "0.0000%", "frequency": "0.000%", "severity": "#,##0"}  # the others are money
 NAVY, PALE, ORANGE, GREY, YELLOW = "#1f4e79", "#dde3ea", "#c55a11", "#7f7f7f", "#fff2cc"
-LABEL_WIDTH, WIDTH = 30, 13  # of the first column and the others, in characters
+LABEL_WIDTH, WIDTH = 36, 13  # of the first column and the others, in characters
 LINE_POINTS, CHART_ROWS = 15, 18
 HEADER: dict[str, Any] = {"bold": True, "font_color": "white", "bg_color": NAVY, "text_wrap": True, "valign": "bottom"}
 

@@ -31,12 +31,16 @@ def summary(sheet: Sheet, db: sql.Connection, group: Record, base_rate: float, d
         sheet.row += 1
 
     sheet.heading("How to read the factors")
-    sheet.note("A rate is the base rate times one selected relativity from each factor. Two-way factors average 1.")
+    sheet.note(
+        "A rate is the base rate times one selected relativity from each factor. The base rate is that of a risk "
+        "whose relativities are all 1, so it is not the average rate. Two-way factors average 1."
+    )
     sheet.note(
         "Indicated is what the model supports. Selected is what will be charged: overrides, "
         "with the other factors fitted again around them. Current is in force."
     )
-    sheet.note("Actual and fitted rates are on the model's basis: claims are capped, and there is no loading.")
+    if release["loading"] != 1:
+        sheet.note("Actual and fitted rates leave out what the loading is for: recoveries, and amounts above the cap.")
     sheet.note(
         f"Figures of fewer than {release['min_level_policies']} policyholders are left blank and marked “too few”."
     )
