@@ -14,7 +14,7 @@ from shap_assets.factors.formulas import ORDER
 from shap_assets.factors.tables import beside
 from shap_assets.graph.code import library_version
 from shap_assets.graph.refresh import Refresh
-from shap_assets.store.changes import note_changes
+from shap_assets.present.changes import note_changes
 from shap_assets.store.database import fill, writing
 from shap_assets.store.history import without_passwords
 from shap_assets.store.releases import new_release

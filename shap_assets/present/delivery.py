@@ -18,7 +18,7 @@ def write_report(project: Location) -> None:
     from shap_assets.present.report import render_report
 
     with releases.open() as db:
-        content = sealed(render_report(db, project.state).encode())
+        content = sealed(render_report(db).encode())
     try:
         write_output(project.state, path, content)
     except UserError:
