@@ -80,7 +80,8 @@ def lift(scope: Scope) -> list[Row]:
     SELECT decile, n_policies AS policies,
         CASE WHEN count(DISTINCT __unit) >= $1 THEN round(actual, $2) END AS actual,
         CASE WHEN count(DISTINCT __unit) >= $1 THEN round(predicted, $2) END AS model
-    FROM holdout ASOF JOIN tenths ON place <= last GROUP BY decile, n_policies, tenths.actual, predicted ORDER BY decile"""
+    FROM holdout ASOF JOIN tenths ON place <= last
+    GROUP BY decile, n_policies, tenths.actual, predicted ORDER BY decile"""
     return sql.records(scope.db, query.replace("$2", str(scope.rate_decimals)), scope.minimum)
 
 

@@ -42,8 +42,8 @@ def _parts(scope: Scope, handout: bool) -> dict[str, _Part]:
             {"feature": "position", "within": "round(importance_within, 3)"} | ({} if handout else against_book),
         ),
         "interactions": _Part(
-            f"""{scope["interactions"]} JOIN features a ON a.feature = feature_a JOIN features b ON b.feature = feature_b
-            WHERE rank <= 200""",
+            f"""{scope["interactions"]} JOIN features a ON a.feature = feature_a
+            JOIN features b ON b.feature = feature_b WHERE rank <= 200""",
             "rank",
             {"a": "a.position", "b": "b.position", "share": "round(share, 3)"}
             | {"size": "round(exp(mean_abs_interaction) - 1, 3)"},

@@ -81,7 +81,7 @@ def _names_a_number(group: Row) -> bool:
     return "=" in group["peer_group"] and bool(re.search(r'" = -?\d', group["definition"]))
 
 
-def render_report(db: sql.Connection, _state: Path | None = None) -> str:
+def render_report(db: sql.Connection) -> str:
     """The report on every peer group, the tariff, the model's quality and the data."""
     with Scope(db) as scope:
         return _report(scope)
