@@ -199,7 +199,7 @@ def _fits(source: Source, name: str, parsed: Parsed, lenient: bool) -> bool:
 
 def _exactly(source: Source, name: str, parsed: Parsed) -> Parsed:
     """Give whole numbers as integers. One too long for a float is a reference, so its digits are read again."""
-    if (pc.max(pc.abs(parsed.values)).as_py() or 0) < 2**53:
+    if not values.outgrows_a_float(parsed.values) or pa.types.is_floating(source.raw(name).type):
         return parsed._replace(values=_whole_if_possible(parsed.values))
     digits = source.read([(name, "id")])[name, "id"].values
     try:

@@ -57,6 +57,8 @@ def plain(column: pa.ChunkedArray, timezone: str) -> pa.ChunkedArray:
         return pc.local_timestamp(column.cast(pa.timestamp(kind.unit, timezone)))
     if "binary" in str(kind) and not types.is_nested(kind):
         return _from_bytes(column)
+    if types.is_duration(kind):  # in words, as its count of microseconds would pass for a number
+        return _each(column, str)
     if types.is_interval(kind):
         return _each(column, lambda span: f"{span.months} months {span.days} days {span.nanoseconds / 1e9:g} seconds")
     if is_number(column) or types.is_boolean(kind) or is_dated(column) or types.is_nested(kind):

@@ -18,11 +18,17 @@ from shap_assets.reading.sheet import Sheet
 from shap_assets.settings.data import Origin
 
 SEPARATORS = ",;\t|"
+MOST_ZERO_BYTES = 0.25  # some systems pad a few cells with them; UTF-16 read a byte at a time is half zeros
 
 
 def read_delimited(path: Path, origin: Origin, wanted: Sequence[str]) -> Sheet:
     content = _decoded(path, origin).encode()  # Arrow reads UTF-8
     start = content[: csv.field_size_limit()].decode(errors="ignore")  # the cut may halve a character
+    if start.count("\0") > MOST_ZERO_BYTES * len(start):
+        raise UserError(
+            f"{path.name} is not text in an encoding that Excel saves: if it is text, "
+            f'set {origin.setting("encoding")} to its own, such as "utf-16-le"'
+        )
     heads = {separator: list(islice(_lines(start, separator), HEAD_ROWS)) for separator in SEPARATORS}
     separator = max(heads, key=lambda candidate: find_header(heads[candidate], wanted)[0])
     top = find_header(heads[separator], wanted)[1]

@@ -83,7 +83,7 @@ class Source:
     def guess(self, name: str, share: float = 1.0, rows: int = 2000) -> Reading:
         """Say what a column holds, from some rows spread through it. `share` of them must fit."""
         stored = [sheet.table.column(sheet.place(name)) for sheet in self.sheets]
-        if all(map(values.is_number, stored)):
+        if all(values.is_number(part) or pa.types.is_decimal(part.type) for part in stored):
             return "number"
         column = self.raw(name)
         if pa.types.is_boolean(column.type):
@@ -123,6 +123,11 @@ class Source:
                 if reading == "flag":
                     return values.flags(cells.shown(column))
                 if reading == "id":
+                    if values.outgrows_a_float(column):
+                        raise UserError(
+                            f"column {name!r} holds ids that were saved as floating-point numbers, which keep only "
+                            f"{cells.EXACT_DIGITS} digits: export it again as text"
+                        )
                     return values.identifiers(cells.shown(column), mark)
                 return values.labels(cells.shown(column), spellings, mark)
 

@@ -35,6 +35,11 @@ def is_number(column: Any) -> bool:
     return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
 
 
+def outgrows_a_float(column: Any) -> bool:
+    """Whether a column of floats has numbers so large that their last digits are lost."""
+    return pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53
+
+
 def strings(column: Any) -> Any:
     """Cast to text. A whole number has no decimals and no exponent."""
     if pa.types.is_floating(column.type):

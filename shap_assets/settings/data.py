@@ -1,6 +1,5 @@
 """[data] and [claims]: where the rows come from, and which columns identify them."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from typing import ClassVar, Literal
@@ -51,7 +50,7 @@ class Origin(Section):
         if self.query and not self.url_env:
             yield f"[{section}] query needs url_env. For a DuckDB or SQLite file, name a table or view with table"
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "text".encode(self.encoding or "utf-8")
         except LookupError:
             yield f'[{section}] encoding {self.encoding!r} is unknown: use a name such as "cp1250"'
 

@@ -56,6 +56,7 @@ LONG = 202400000000000101
         ([pa.array([Decimal("0.03"), Decimal("1.234")], pa.decimal128(9, 4))], "number", [0.03, 1.234]),
         ([pa.array([0.03, 1234.56, None, 2.0**40], pa.float32())], "number", [0.03, 1234.56, None, 2**40]),
         ([pa.array([uuid.UUID(int=2**127).bytes], pa.uuid())], "id", [str(uuid.UUID(int=2**127))]),
+        ([pa.array([3], pa.duration("s"))], "number", ["?"]),
         ([pa.array([b"\xff\x01", b"AB"])], "id", ["ff01", "4142"]),
         ([pa.array(["Zürich".encode()])], "label", ["Zürich"]),
         ([pa.array([7], pa.int32()), pa.array([LONG]), pa.array([8.0])], "id", ["7", str(LONG), "8"]),
@@ -117,6 +118,9 @@ def test_encodings(tmp_path, read):
     assert read("a.csv", "label", encoding="cp1250") == ["Łódź"]
     with pytest.raises(UserError, match=r"line 2, has the byte 0xa3, which is not utf-8.*\[data\] encoding"):
         read("a.csv", "label", encoding="utf-8")
+    file.write_bytes(text.encode("utf-16-le"))
+    with pytest.raises(UserError, match="utf-16-le"):
+        read("a.csv", "label")
     file.write_bytes(text.encode() + b"3,Gen\xe8ve\n")
     with pytest.raises(UserError, match="line 4, has the byte 0xe8"):
         read("a.csv", "label")
@@ -126,6 +130,11 @@ def test_a_stored_number_is_never_read_as_text(workbook, read):
     workbook([1.234, "n/a", "1.234", "1,1%"]), workbook([1.234], file="b.xlsx")
     assert read("?.xlsx", "number", decimal=",") == [1.234, None, 1234, 0.011, 1.234]
     assert read(workbook([1.234, "FL"]), "label") == ["1.234", "FL"]
+
+
+def test_an_id_that_has_lost_its_digits_is_refused(workbook, read):
+    with pytest.raises(UserError, match="'x' holds ids that were saved as floating-point"):
+        read(workbook([float(LONG), 7]), "id")
 
 
 def test_merged_cells(workbook, read):
