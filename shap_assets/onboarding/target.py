@@ -83,7 +83,7 @@ def _keys(kind: str) -> tuple[str, ...]:
 
 
 def _candidates(survey: Survey, role: str) -> list[Any]:
-    if role == "exposure" and survey.options.get(role) == "1":
+    if role == "exposure" and survey.options.get(role) in (1, "1"):
         return [1]
     for name in survey.given(role):
         if survey.readings[name] not in ("number", "flag"):

@@ -177,7 +177,7 @@ def test_the_results_are_not_named_as_a_duckdb_source_is(priced):
     with duckdb.connect("motor.duckdb") as db:
         db.from_df(priced).create("policies")
     assert main(["init", "motor.duckdb"]) == 0
-    assert load_project().database_path.name != "motor.duckdb"
+    assert load_project().name == "motor_results"
 
 
 @needs_shared
