@@ -123,7 +123,7 @@ class Book:
         elif group is not None:
             page = report.render_group(self.db, group)
         else:
-            page, path = report.render_report(self.db, self._place.state), self._place.report_path
+            page, path = report.render_report(self.db), self._place.report_path
         return self.write(out or path, sealed(page.encode()))
 
     def export(self, format: Format, out: PathText | None = None, *, group: str = "all", risks: int = 0) -> list[Path]:
