@@ -13,7 +13,7 @@ from shap_assets.settings.data import Data
 from shap_assets.settings.loading import parse_project, project_file
 
 _SPELLING = ("encoding", "decimal", "date_order")  # these hold for a claims listing too
-_ADDRESS = re.compile(r"://|:[^/\\\s]*@|\b(password|pwd)\s*=", re.IGNORECASE)
+_ADDRESS = re.compile(r"\w\w:/|://|:[^/\\\s]*@|\b(password|pwd)\s*=", re.IGNORECASE)
 _COMMENTS = {
     "rate_on_line": "premium / limit",
     "frequency": "claims / exposure",
@@ -37,7 +37,7 @@ def write_draft(source_path: str | None, given: str | None, options: dict[str, A
         raise UserError(f"{file} exists, and init never overwrites: choose another name with -p FILE")
     listing = {}
     if "claims_file" in options:
-        listing = {"path": str(options["claims_file"]), **_chosen(options, _SPELLING)}
+        listing = {"path": options["claims_file"], **_chosen(options, _SPELLING)}
     guess = guess_project(_open(origin), _open(listing) if listing else None, options)
 
     for section in (origin, listing):
@@ -56,7 +56,7 @@ def _chosen(options: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
 
 def _origin(source_path: str | None, options: dict[str, Any]) -> dict[str, Any]:
     """The settings that say where the policies are. No message repeats what could hold a password."""
-    files = [source_path or "", str(options.get("claims_file", ""))]
+    files = [source_path or "", options.get("claims_file", "")]
     if any(_ADDRESS.search(path) and not os.path.isfile(path) for path in files) or not re.fullmatch(  # noqa: PTH113
         r"[A-Za-z_]\w*", options.get("url_env", "_")
     ):

@@ -104,6 +104,7 @@ def test_any_column_name_stays_text_in_the_draft(priced):
     [
         ["postgresql://me:hunter2@localhost/book"],
         ["host=localhost password=hunter2"],
+        ["postgresql://me:hunter2/x@localhost/book"],
         ["me:hunter2@localhost/book"],
         ["--url-env", "postgresql://me:hunter2@localhost/book", "--table", "policies"],
         ["a.csv", "--claims-file", "mysql://me:hunter2@localhost/book"],
