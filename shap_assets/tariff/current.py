@@ -111,42 +111,46 @@ def _completed(row: dict[str, Any]) -> Row:
     labels = (row["level"] or "").split(TIMES, len(features) - 1)
     for at, (_, level, low, high) in enumerate(AXIS_COLUMNS[: len(features)]):
         row[level] = row[level] or (labels[at] if at < len(labels) else "")
-        if row[low] is None and row[high] is None:
-            if not row[level]:
-                raise UserError(f"row {row['row']} names no level of {features[at]}")
-            row[low], row[high] = (x if math.isfinite(x) else None for x in band_of(row[level]) or (math.inf,) * 2)
+        if not row[level] and row[low] is None and row[high] is None:
+            raise UserError(f"row {row['row']} names no level of {features[at]}")
     return row | {"factor": TIMES.join(features)}
 
 
 def _matched(rows: list[Row], policies: pa.Table) -> list[Row]:
-    """Spell features and categories as the policies do."""
-    columns = {caseless(name): name for name in policies.column_names if not name.startswith("__")}
+    """Spell features and categories as the policies do, and give every band its bounds."""
     matched = []
-    for factor, own in by_factor(rows).items():
-        for feature, level, low, high in AXIS_COLUMNS:
-            given = own[0][feature]
-            if given is None:
-                continue
-            if caseless(given) not in columns:
-                raise UserError(
-                    f"the factor {factor!r} is unknown: the policies have no column {given!r}"
-                    f"{suggestion(given, list(columns.values()))}. If the data has one, list it in [data] keep"
-                )
-            name = columns[caseless(given)]
-            own = [{**row, feature: name} for row in own]
-            if not any(row[low] is not None or row[high] is not None or band_of(row[level]) for row in own):
+    for own in by_factor(rows).values():
+        for feature, level, low, high in AXIS_COLUMNS[: 2 if own[0]["feature_b"] else 1]:
+            name = _column_named(own[0][feature], own[0]["factor"], policies)
+            own, is_number = [row | {feature: name} for row in own], values.is_number(policies[name])
+            has_bounds = any(row[low] is not None or row[high] is not None for row in own)
+            if is_number and (has_bounds or any(band_of(row[level]) for row in own)):
+                own = [_bounded(row, level, low, high) for row in own]
+            elif has_bounds:
+                raise UserError(f"{own[0]['factor']} has bands, but {name} is not a number in the policies")
+            else:
                 own = _respelt(own, level, policies[name])
-            elif not values.is_number(policies[name]):
-                own = _respelt(_unbanded(own, level, low, high, name), level, policies[name])
         matched += own
     return matched
 
 
-def _unbanded(rows: list[Row], level: str, low: str, high: str, name: str) -> list[Row]:
-    """A category may be spelt like a band, but a band cannot rate a category."""
-    if not all(band_of(row[level]) or row[level] in (MISSING_LEVEL, OTHER_LEVELS) for row in rows):
-        raise UserError(f"{rows[0]['factor']} has bands, but {name} is not a number in the policies")
-    return [{**row, low: None, high: None} for row in rows]
+def _column_named(given: str, factor: str, policies: pa.Table) -> str:
+    columns = {caseless(name): name for name in policies.column_names if not name.startswith("__")}
+    if caseless(given) not in columns:
+        raise UserError(
+            f"the factor {factor!r} is unknown: the policies have no column {given!r}"
+            f"{suggestion(given, list(columns.values()))}. If the data has one, list it in [data] keep"
+        )
+    return columns[caseless(given)]
+
+
+def _bounded(row: Row, level: str, low: str, high: str) -> Row:
+    if row[level] == MISSING_LEVEL or row[low] is not None or row[high] is not None:
+        return row
+    band = band_of(row[level])
+    if band is None:
+        raise UserError(f"{row['factor']} has bands, but its level {row[level]!r} has no bounds: give {low} or {high}")
+    return row | {key: bound for key, bound in zip((low, high), band, strict=True) if math.isfinite(bound)}
 
 
 def _respelt(rows: list[Row], level: str, column: pa.ChunkedArray) -> list[Row]:

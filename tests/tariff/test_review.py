@@ -94,7 +94,7 @@ def test_controls_are_not_rated(book):
 POLICIES = pa.table(
     {
         "age": [20.0, 25.5, 26.0, 70.0, None],
-        "area": ["01", "02", "Zürich", "=A", "None"],
+        "area": ["01", "02", "Zürich", "=A", "(1, 2]"],
         "fleet": [True, False, True, False, False],
     }
 )
@@ -108,7 +108,7 @@ area,01,1,,,area,01,,,,
 area,02,0.5,,,area,02,,,,
 area,Zürich,1.5,,,area,Zürich,,,,
 area,'=A,4,,,area,'=A,,,,
-area,None,5,,,area,None,,,,
+area,"(1, 2]",5,,,area,"(1, 2]",,,,
 fleet,false,1,,,fleet,false,,,,
 fleet,true,0.9,,,fleet,true,,,,
 """
@@ -129,7 +129,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path):
     assert_allclose(read(tmp_path, text, "cp1252"), EXPECTED)
     table.replace({"01": 1, "02": 2, "true": True, "false": False}).to_excel(tmp_path / "t.xlsx", index=False)
     assert_allclose(from_file(tmp_path / "t.xlsx", POLICIES).rates(POLICIES), EXPECTED)
-    assert_allclose(read(tmp_path, IN_FORCE.replace("None", "(other)")), EXPECTED)
+    assert_allclose(read(tmp_path, IN_FORCE.replace("(1, 2]", "(other)")), EXPECTED)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +148,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path):
         ("base_rate,,100.5,,,,,,,,\n", "", "one row whose factor is base_rate"),
         ("relativity", "value", "no column 'relativity'"),
         ("area,02,0.5,,", "area,02,0.5,1,2", "area has bands"),
+        ("\nfleet,false", "\nage,30,1,,,,,,,,\nfleet,false", "level '30' has no bounds"),
     ],
 )
 def test_a_fault_in_the_file_is_named(tmp_path, old, new, words):
