@@ -1,6 +1,6 @@
 """Time `explain` beside XGBoost's own SHAP, shap and woodelf, in one run. Needs Python 3.12.
 
-    python benchmarks/engine.py
+    python benchmarks/engine.py [PART ...]     # the name of a function below; by default all
 
 Our times are for the whole call, reading the model included. A peer marked * is timed on a
 sample and scaled; woodelf's fixed cost is measured apart and not scaled.
@@ -19,6 +19,7 @@ import xgboost as xgb
 from measure import header, row, timed
 
 from shap_assets import explain, explain_interactions
+from shap_assets.treeshap import Explainer
 
 MILLION = 1_000_000
 
@@ -31,7 +32,8 @@ def native(model, X, sample, **what):
 def against_xgboost():
     header("Case", "Ours (s)", "XGBoost* (s)", "Times faster", "Ours / inplace_predict", "Largest difference")
     for features, depth in [(15, 4), (15, 6), (15, 8), (60, 6)]:
-        model, book = models.model(features, depth=depth), models.table(MILLION, features)
+        model = models.model() if (features, depth) == (15, 6) else models.model(features, depth=depth)  # fitted once
+        book = models.table(MILLION, features)
         for X in [book, book[:10_000]] if (features, depth) == (15, 6) else [book]:
             against_contribs(model, X, f"{len(X):,} rows, {features} features, depth {depth}")
         if (features, depth) == (15, 6):
@@ -61,6 +63,53 @@ def against_woodelf():
     theirs = few + (many - few) * (MILLION - 1000) / 200_000
     header("All numeric, depth 6", "Ours (s)", "woodelf* (s)", "Times faster", "Ours / inplace_predict")
     row("1,000,000 rows", ours, theirs, theirs / ours, ours / timed(lambda: model.inplace_predict(X), 2))
+
+
+def against_a_background():
+    from woodelf import WoodelfExplainer
+
+    model, rows = models.model(levels=()), models.table(2 * MILLION, levels=())
+    header("All numeric, depth 6", "Ours (s)", "woodelf (s)", "Times faster", "Largest difference")
+    X, background, theirs = rows[:100_000], rows[100_000:200_000], []
+    ours = timed(lambda: explain(model, X, background), 3)
+    seconds = timed(lambda: theirs.append(WoodelfExplainer(model, background).shap_values(X, verbose=False)))
+    difference = np.abs(explain(model, X, background).values - theirs[0]).max()
+    row("100,000 rows against 100,000", ours, seconds, seconds / ours, f"{difference:.0e}")
+    row("1,000,000 against 1,000,000", timed(lambda: explain(model, rows[:MILLION], rows[MILLION:])), "", "", "")
+
+
+def for_a_refresh():
+    """What a refresh and a comparison ask for, beside the plainest way to it: XGBoost's own predictions."""
+    model, table = models.model(), models.table(MILLION)
+    explainer = Explainer(model, always_tables=True)
+    X = np.array(explainer.inputs.columns(table), np.float32).T
+    rng, halves = np.random.default_rng(0), np.split(np.arange(MILLION), 2)
+    year = rng.integers(5, size=MILLION)
+
+    def by_year(*groupings):
+        """Each group's five years, and each year paired with the one before."""
+        sides = []
+        for group in groupings:
+            key = 5 * group + year[: len(group)]
+            sides += np.split(np.argsort(key, kind="stable"), np.cumsum(np.bincount(key))[:-1])
+        return sides, [(at, at - 1) for at in range(len(sides)) if at % 5]
+
+    fifty = by_year(np.zeros(MILLION, int), rng.integers(48, size=MILLION), np.zeros(200_000, int))
+    thousand = by_year(rng.integers(1000, size=MILLION))
+    calls = {
+        "Predictions": lambda: explainer.predict(X),
+        "Effects": lambda: explainer.effects(X, X[:1]),
+        "SHAP values and effects": lambda: explainer.values_and_effects(X, X[:1]),
+        "One row against all": lambda: explainer.against(X[:1], X),
+        "Mean SHAP, half against half": lambda: explainer.mean_shap(X, halves, [(0, 1)]),
+        "Mean SHAP, 50 groups of 2.2M rows, 5 years": lambda: explainer.mean_shap(X, *fifty),
+        "Mean SHAP, 1,000 groups, 5 years": lambda: explainer.mean_shap(X, *thousand),
+    }
+    theirs = timed(lambda: model.inplace_predict(table))
+    header("1,000,000 rows, depth 6", "Ours (s)", "Ours / inplace_predict")
+    for name, call in calls.items():
+        ours = timed(call, 2)
+        row(name, ours, ours / theirs)
 
 
 def against_shap():
@@ -113,6 +162,7 @@ print(timed(lambda: explain(model, X)))"""
 if __name__ == "__main__":
     print(f"XGBoost {xgb.__version__}, shap {shap.__version__}, {os.cpu_count()} cores\n")
     explain(models.model(trees=5, rows=1000), models.table(5000))
-    for part in sys.argv[1:] or ["against_xgboost", "against_woodelf", "against_shap", "memory_and_compiling"]:
-        globals()[part]()
+    parts = [against_xgboost, against_woodelf, against_a_background, for_a_refresh, against_shap, memory_and_compiling]
+    for part in [globals()[name] for name in sys.argv[1:]] or parts:
+        part()
         print()

@@ -1,5 +1,7 @@
 """Seeded tables and XGBoost models of any shape, for the engine benchmark."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import xgboost as xgb
@@ -31,6 +33,7 @@ def response(X):
     return 0.3 * y + rng.normal(0, 0.3, len(X))
 
 
+@cache
 def model(features=15, levels=(50, 12, 6, 3), depth=6, trees=300, rows=100_000):
     X = table(rows, features, levels, seed=1)
     return xgb.train({"max_depth": depth, "eta": 0.05}, xgb.DMatrix(X, response(X), enable_categorical=True), trees)

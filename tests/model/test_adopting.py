@@ -188,7 +188,7 @@ def test_new_labels_are_counted_and_doubtful_ones_refused(library, tmp_path):
     rows = policies(X.assign(region=X.region.mask(X.index < 7, "Z")))
     assert n_unseen(adopted(content, rows), rows) == 7
 
-    with pytest.raises(UserError, match="'Unknown'.*missing_label"):
+    with pytest.raises(UserError, match=r"'Unknown'.*missing_label"):
         adopted(content, policies(X, Unknown=""))
     prices_as(adopted(content, policies(X, Unknown=""), missing_label="Unknown"), policies(X, Unknown=""), raw)
     with pytest.raises(UserError, match="'North'"):
@@ -205,7 +205,7 @@ def test_new_labels_are_counted_and_doubtful_ones_refused(library, tmp_path):
 def test_a_catboost_label_that_cannot_be_found_is_refused_unless_new(tmp_path):
     X, y = risks(["A", "B", "nOrTh   eAsT"])
     content, _ = trained("catboost", X, y, tmp_path)
-    with pytest.raises(UserError, match="does not know .'nOrTh eAsT'.*new_labels"):
+    with pytest.raises(UserError, match=r"does not know .'nOrTh eAsT'.*new_labels"):
         adopted(content, policies(X))
     assert n_unseen(adopted(content, policies(X), new_labels=True), policies(X)) == (X.region > "B").sum()
 

@@ -169,6 +169,49 @@ def test_results_do_not_depend_on_threads_or_slices(monkeypatch):
     same(results(), usual)
 
 
+def test_fifty_thousand_categories():
+    """A curve with a leaf for each of them, and grown trees that split on them too."""
+    levels, rng = 50_000, np.random.default_rng(0)
+    X = np.column_stack([rng.integers(levels, size=3000), rng.normal(size=3000)]).astype(np.float32)
+    X[:3, 0] = np.nan, levels - 1, 0
+    data = xgb.DMatrix(X, X[:, 1] * (X[:, 0] % 3 == 0) * 1.0, feature_types=["c", "q"], enable_categorical=True)
+    booster = xgb.train({"max_depth": 3, "nthread": 1}, data, 2)
+    grown = Explainer(booster)
+    forest, n, effect = grown.engines[0].forest, len(grown.engines[0].forest.left), rng.normal(size=levels)
+
+    # Node i has the children 2i + 1 and 2i + 2, and the last `levels` nodes are the leaves.
+    nodes = np.arange(2 * levels - 1)
+    is_split, under = nodes < levels - 1, [[code] for code in range(1 - levels, levels)]
+    for node in range(levels - 2, -1, -1):
+        under[node] = under[2 * node + 1] + under[2 * node + 2]
+    count = np.array([len(under[2 * node + 1]) if node < levels - 1 else 0 for node in nodes])
+    curve = {
+        "roots": [n],
+        "left": np.where(is_split, n + 2 * nodes + 1, -1),
+        "right": np.where(is_split, n + 2 * nodes + 2, -1),
+        "threshold": np.full(len(nodes), np.nan),
+        "value": np.append(np.zeros(levels - 1), effect),
+        "cover": [len(own) for own in under],
+        "category_start": len(forest.categories) + np.cumsum(count) - count,
+        "category_count": count,
+        "categories": [code for node in range(levels - 1) for code in under[2 * node + 1]],
+    } | dict.fromkeys(["feature", "missing_left", "zero_missing"], 0 * nodes)
+    joined = {
+        key: np.append(getattr(forest, key), own).astype(getattr(forest, key).dtype) for key, own in curve.items()
+    }
+    both = Explainer(booster, always_tables=True)
+    both.engines = [engine.Engine(forest._replace(**joined), grown.inputs)]
+
+    own = effect[np.nan_to_num(X[:, 0], nan=under[0][-1]).astype(int)]  # a missing value keeps to the right
+    first = np.array([1, 0])
+    same(both.predict(X), booster.inplace_predict(X) + own)
+    values, _, effects = both.values_and_effects(X, X[1:2])
+    same(values, booster.predict(data, pred_contribs=True)[:, :-1] + np.outer(own - effect.mean(), first))
+    moved = booster.inplace_predict(np.where(first, X[1], X))
+    same(effects[:, 0], booster.inplace_predict(X) - moved + own - own[1])
+    same(both.against(X, X)[0][..., 0], grown.against(X, X)[0][..., 0] + np.outer(own - own.mean(), first))
+
+
 def test_covers_are_the_weights_that_reach_each_node():
     X, y = data(0, rows=3000)
     weight = np.random.default_rng(0).integers(1, 4, len(X))

@@ -16,6 +16,7 @@ from shap_assets.treeshap.readers.base import TreeModel, split_bias
 _LINKS = dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], "log")
 _LINKS |= {f"reg:{loss}error": "identity" for loss in ("squared", "squaredlog", "pseudohuber", "absolute", "quantile")}
 _UNSIGNED_LABELS = {12: np.uint16, 14: np.uint32, 16: np.uint64}  # by XGBoost's type number; they are saved as signed
+_LEAST_SCORE = 1e-6  # some versions raise a smaller base_score to this
 _OLDEST_LAYOUT = [3, 0, 0]  # the library brings an older file up to date
 
 
@@ -101,12 +102,14 @@ class Reader(TreeModel):
         )
 
     def _intercepts(self, base_score: str) -> np.ndarray:
-        """Put base_score on the raw scale. For another link than these two, ask the library what it adds."""
-        if self.link == "other":
-            row = np.full((1, len(self.inputs.names)), np.nan, np.float32)
-            return np.ravel(self._margins(row) - self._margins(row, np.zeros((1, self.n_outputs))))
+        """Put base_score on the raw scale. Where that is in any doubt, ask the library what it adds."""
         scores = np.ravel(json.loads(base_score)).astype(np.float32).astype(np.float64)
-        return np.log(scores) if self.link == "log" else scores
+        if self.link == "identity":
+            return scores
+        if self.link == "log" and scores.min() > _LEAST_SCORE:
+            return np.log(scores)
+        row = np.full((1, len(self.inputs.names)), np.nan, np.float32)
+        return np.ravel(self._margins(row) - self._margins(row, np.zeros((1, self.n_outputs))))
 
 
 def _labels(stored: dict[str, Any], name: str) -> list[Any]:
