@@ -1,19 +1,19 @@
-"""Mistakes, explanations and quotes, through the command line."""
+"""Mistakes, queries and explanations, through the command line."""
 
 import io
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
 
 from shap_assets.cli import main
-from shap_assets.onboarding.demo import generate
 from shap_assets.portfolio import peer_groups
+from shap_assets.present.terminal import what_next
 from shap_assets.settings.loading import parse_project
 
 
@@ -82,7 +82,7 @@ def test_a_policys_waterfall(published, capsys):
     assert any(line.startswith("Actual") and f"{policy.premium:,.0f}" in line for line in lines)
     peers = published.frame[published.frame.year == policy.year].set_index("policy_no")
     percentile = 100 * ((peers.premium / peers.coverage_limit).rank()["P-1042"] - 0.5) / len(peers)
-    _, count, actual, _ = next(line for line in lines if line.startswith("all ")).split()
+    _, count, actual, *_ = next(line for line in lines if line.startswith("all ")).split()
     assert (count, actual[:-2]) == (f"{len(peers):,}", f"{percentile:.0f}")
     assert published.cli("explain", "P-0") == 1
 
@@ -90,7 +90,8 @@ def test_a_policys_waterfall(published, capsys):
 @pytest.mark.parametrize("words", [["sql", "SELECT 1"], ["explain", "P-1042"]])
 def test_quick_commands_import_nothing_heavy(published, words):
     code = """import sys; from shap_assets.cli import main
-sys.exit(main(sys.argv[1:]) or len({'dagster', 'xgboost', 'pandas'} & set(sys.modules)))"""
+heavy = {'dagster', 'xgboost', 'pandas', 'numba', 'pyarrow', 'pydantic'}
+sys.exit(main(sys.argv[1:]) or len(heavy & set(sys.modules)))"""
     assert subprocess.run([sys.executable, "-c", code, *words, "-p", published.file]).returncode == 0
 
 
@@ -100,41 +101,75 @@ def test_output_is_utf8_whatever_the_locale(published, monkeypatch):
     assert subprocess.check_output([*words, "-p", published.file]).decode() == "state\nQuébec\n"
 
 
-def quote(book, frame, tmp_path, capsys):
-    frame.to_csv(tmp_path / "quotes.csv", index=False, sep=";")
-    assert book.cli("explain", "--quotes", tmp_path / "quotes.csv", "--csv") == 0
-    return pd.read_csv(io.StringIO(capsys.readouterr().out)).astype({"flags": object}).fillna({"flags": ""})
+READING = [
+    ["sql", "FROM release"],
+    ["explain", "P-1042", "--peers", "old"],
+    ["explain", "P-1042", "--set", "units=50"],
+    ["explain", "--quotes", "quotes.csv", "--out", "priced.csv"],
+    ["compare", "state=FL", "old"],
+    ["report", "--out", "report.html"],
+    ["export", "csv", "--risks", "3"],
+    ["export", "mlflow", "--out", "sqlite:///runs.db"],
+]
 
 
-def test_a_known_policy_as_a_quote_gets_the_same_numbers(published, tmp_path, capsys):
-    quotes = quote(published, published.frame[:40].assign(state=lambda f: f.state.str.lower()), tmp_path, capsys)
-    assert_allclose(quotes.predicted, published.query("FROM predictions LIMIT 40").predicted, rtol=1e-6)
-    stored = published.query("FROM shap_values LIMIT 40")
-    assert_allclose(quotes["impact_pct: state"], 100 * np.expm1(stored.state), atol=1e-3)
-    assert list(quotes.quote) == list(stored.policy_id) and (quotes["flags"] == "").all()
+@pytest.mark.parametrize("words", READING, ids=lambda words: " ".join(words[:3]))
+def test_reading_needs_only_the_release(published, tmp_path, monkeypatch, capsys, words):
+    """The project has a mistake in its settings, and its folder is read-only."""
+    project = shutil.copytree(published.folder, tmp_path / "project", symlinks=True)
+    file = project / published.file.name
+    file.write_text(file.read_text() + "\n[tariff]\nmax_pears = [")
+    published.frame[:2].to_csv(tmp_path / "quotes.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    folders = [project, *(path for path in project.rglob("*") if path.is_dir())]
+    for folder in folders:
+        folder.chmod(0o555)
+    try:
+        assert main([*words, "-p", str(file)]) == 0
+    finally:
+        for folder in folders:
+            folder.chmod(0o755)
+    assert capsys.readouterr().out
 
 
-def test_the_range_holds_80_per_cent_of_fresh_quotes(published, tmp_path, capsys):
-    fresh = generate(4000, seed=99)
-    fresh["state"] = fresh.state.replace({"WA": "<script>", "OH": "O'Brien & Co", "NC": "=1+1"})
-    quotes = quote(published, fresh, tmp_path, capsys)
-    assert 0.77 <= quotes.actual.between(quotes.range_low, quotes.range_high).mean() <= 0.83
-    assert {"all", "old", "state=FL"} < set(quotes.range_group)
-
-
-def test_odd_quotes_are_flagged(published, tmp_path, capsys):
-    risks = published.frame[["units", "year_built", "deductible", "state", "construction", "wind_cover"]][:3].astype(
-        object
+def test_a_warning_stays_out_of_a_csv(published, tmp_path, capsys):
+    project = shutil.copytree(published.folder, tmp_path / "project", symlinks=True)
+    (project / published.file.name).write_text(published.file.read_text() + "\nshedule = 1")
+    published.frame[:2].to_csv(tmp_path / "q.csv", index=False)
+    assert (
+        main(["explain", "--quotes", str(tmp_path / "q.csv"), "--csv", "-p", str(project / published.file.name)]) == 0
     )
-    risks.loc[0, "state"], risks.loc[1, "units"], risks.loc[2, "deductible"] = "Narnia", 90_000, "ask"
-    quotes = quote(published, risks, tmp_path, capsys)
-    for flags, expected in zip(
-        quotes["flags"], ["has not seen", "outside the training range", "not a number"], strict=True
-    ):
-        assert expected in flags
-    assert list(quotes.predicted.notna()) == [True, True, False]
-    assert published.cli("explain", "--quotes", tmp_path / "quotes.csv") == 0
-    assert "80% of such risks" in capsys.readouterr().out
+    said = capsys.readouterr()
+    assert said.out.startswith("quote,") and "did you mean 'schedule'" in said.err
+
+
+def test_a_comparison_as_csv_keeps_labels_as_text(published, capsys):
+    assert published.cli("compare", "state = '=1+1'", "state=FL", "--csv") == 0
+    steps = pd.read_csv(io.StringIO(capsys.readouterr().out)).set_index("feature")
+    assert list(steps.loc["state", ["value", "other_value"]]) == ["'=1+1", "FL"]
+
+
+def test_what_the_demo_suggests_works(published, capsys):
+    suggested = [shlex.split(line)[1:] for line in what_next(published.file).splitlines() if " -p " in line]
+    assert len(suggested) == 5
+    for words in suggested[:-1]:  # the last serves the UI
+        assert main(words) == 0 and "%" in capsys.readouterr().out.replace("_pct", "%")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["explain"],
+        ["explain", "P-1042", "--sheet", "x"],
+        ["explain", "P-1042", "--set", "units=5", "--peers", "all"],
+        ["report", "--peers", "all"],
+        ["report", "--group", "all", "--policy", "P-1042"],
+        ["export", "mlflow", "--risks", "5"],
+    ],
+    ids=" ".join,
+)
+def test_flags_that_do_not_go_together_are_refused(published, capsys, words):
+    assert published.cli(*words) == 1 and capsys.readouterr().err.startswith("shap-assets: ")
 
 
 def test_the_documented_sql_and_project_file_are_valid(published, tmp_path):

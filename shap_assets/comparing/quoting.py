@@ -27,6 +27,7 @@ from shap_assets.reading.values import strings
 from shap_assets.settings.data import Origin
 
 SPELLING = ("decimal", "date_order", "encoding")  # the settings that say how a file's text is read
+_REFERENCE_NAME = re.compile(r"(?i)quote|ref|(id|no|nr|num|number)\.?$")
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,7 @@ def _other_columns(pricer: Pricer, source: Source) -> dict[str, Any]:
 
 
 def _references(pricer: Pricer, source: Source, chosen: str | None, others: dict[str, Any]) -> list[str]:
-    """Name each quote: by the chosen column, else by the project's id, else by a column of its own that can."""
+    """Name each quote: by the chosen column, else by the project's id, else by a reference of its own."""
     id_names = pricer.project.data.id
     if chosen:
         source.require(chosen, "--id")
@@ -148,7 +149,7 @@ def _references(pricer: Pricer, source: Source, chosen: str | None, others: dict
     elif id_names and all(map(source.has, id_names)):
         names = id_names
     else:
-        names = [name for name, column in others.items() if _tells_apart(column)][:1]
+        names = _likely_references(source, others)[:1]
     rows = source.rows.tolist()
     given = [None] * len(rows)
     if names:
@@ -157,7 +158,16 @@ def _references(pricer: Pricer, source: Source, chosen: str | None, others: dict
     return [own or f"row {row}" for own, row, skip in zip(given, rows, source.not_policy, strict=True) if not skip]
 
 
-def _tells_apart(column: Any) -> bool:
-    cells = [cell for cell in strings(column).to_pylist() if cell]
-    is_measure = any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in cells)
-    return len(set(cells)) == len(column) and not is_measure
+def _likely_references(source: Source, others: dict[str, Any]) -> list[str]:
+    """The columns that differ in every row, and are named as a reference is, come first, or hold codes such as Q-17."""
+    cells = {name: strings(column).fill_null("").to_pylist() for name, column in others.items()}
+    unique = [name for name, own in cells.items() if len(set(own)) == len(own) and not _all_match(r"\d+[.,]\d+|", own)]
+    return [
+        *filter(_REFERENCE_NAME.search, unique),
+        *(name for name in unique if name == source.sheets[0].header[0]),
+        *(name for name in unique if _all_match(r"[^\W\d]+[-_/ ]?\d\S*", cells[name])),
+    ]
+
+
+def _all_match(pattern: str, cells: list[str]) -> bool:
+    return all(re.fullmatch(pattern, cell) for cell in cells)
