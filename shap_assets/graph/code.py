@@ -11,6 +11,7 @@ from shap_assets.fingerprints import fingerprint
 ROOT = Path(__file__).parents[2]
 PACKAGE = "shap_assets"
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
+_TEMPLATES = (".sql", ".toml", ".html", ".css", ".js")
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "dateutil": "python-dateutil"}  # where the import has another name
 
 
@@ -29,7 +30,7 @@ def _file(module: str) -> Path | None:
 
 @cache
 def _read(module: str) -> tuple[str, frozenset[str]]:
-    """Hash a module with the SQL and TOML in its folder, if it uses any, and name what it imports."""
+    """Hash a module with the templates in its folder, if it uses any, and name what it imports."""
     file = _file(module)
     if file is None:  # a name imported from a module, not a module
         return "", frozenset()
@@ -39,8 +40,8 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
         imported.add(parent or plain)
         imported.update(f"{parent}.{name}" for name in re.findall(r"\w+", names) if parent.startswith(PACKAGE))
     templates = []
-    if re.search(r'\.(sql|toml)"', source) and file.parent != ROOT / PACKAGE:
-        templates = sorted(path for path in file.parent.rglob("*") if path.suffix in (".sql", ".toml"))
+    if re.search(r'\.(sql|toml|html)"', source) and file.parent != ROOT / PACKAGE:
+        templates = sorted(path for path in file.parent.rglob("*") if path.suffix in _TEMPLATES)
     return fingerprint(source, [path.read_bytes() for path in templates]), frozenset(imported - {PACKAGE})
 
 

@@ -51,10 +51,10 @@ class Refresh:
         """Changes with the data, the settings and the user's other files. A rollback holds until it does."""
         operational = {"schedule", "timezone", "storage", "compute", "mlflow"}
         settings = self.project.model_dump(exclude=operational, exclude_defaults=True)
-        others = [self.inputs.claims, self.inputs.rates_in_force, *(step for step in self.portfolio if step.volatile)]
-        entries = [self.run.entry(step) for step in others if step]
-        versions = [entry.version for entry in entries if entry.description is not None]
-        return fingerprint(self.data_fingerprint, settings, self.run.result(self.inputs.model_file), versions or None)
+        files = [self.run.result(step) for step in (self.inputs.claims, self.inputs.rates_in_force) if step]
+        others = [file.fingerprint for file in files if file]
+        others += [self.run.entry(step).version for step in self.portfolio if step.volatile]
+        return fingerprint(self.data_fingerprint, settings, self.run.result(self.inputs.model_file), others or None)
 
     @property
     def code_fingerprint(self) -> str:

@@ -25,6 +25,7 @@ class _ColumnHash:
         self.type = field.type
         self.rows = 0
         self.gaps, self.lengths, self.values = (hashlib.sha256() for _ in range(3))
+        self.parts = [_ColumnHash(part) for part in field.type] if pa.types.is_struct(field.type) else []
 
     def update(self, column: pa.Array) -> None:
         if column.null_count:
@@ -34,17 +35,24 @@ class _ColumnHash:
         filled = column.drop_null() if column.null_count else column
         if len(filled) == 0:
             return
-        if pa.types.is_string(self.type):
+        if self.parts:
+            for own, part in zip(self.parts, filled.flatten(), strict=True):
+                own.update(part)
+        elif pa.types.is_string(self.type) or pa.types.is_binary(self.type):
             offsets = np.frombuffer(filled.buffers()[1], np.int32, len(filled) + 1, 4 * filled.offset)
             self.lengths.update(pc.binary_length(filled).to_numpy())
             self.values.update(filled.buffers()[2][offsets[0] : offsets[-1]])
-        elif pa.types.is_primitive(self.type) and not pa.types.is_time(self.type):
-            self.values.update(filled.to_numpy(zero_copy_only=False).view(np.uint8))
+        elif pa.types.is_boolean(self.type):
+            self.values.update(filled.to_numpy(zero_copy_only=False))
+        elif pa.types.is_primitive(self.type) or pa.types.is_decimal(self.type):
+            width = self.type.byte_width
+            self.values.update(filled.buffers()[1].slice(width * filled.offset, width * len(filled)))
         else:
-            self.values.update("".join(map(repr, zip(filled.to_pylist()))).encode())
+            self.values.update("".join(f"{value!r}," for value in filled.to_pylist()).encode())
 
     def __str__(self) -> str:
-        return fingerprint(str(self.type), [part.hexdigest() for part in (self.gaps, self.lengths, self.values)])
+        hashes = [part.hexdigest() for part in (self.gaps, self.lengths, self.values)]
+        return fingerprint(str(self.type), hashes, list(map(str, self.parts)))
 
 
 def _write_table(table: pa.Table | pa.RecordBatchReader, folder: Path) -> dict[str, Any]:

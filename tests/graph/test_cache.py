@@ -115,6 +115,7 @@ def test_a_results_version_follows_its_content_and_nothing_else(tmp_path, seed):
         "text": pa.array(rng.choice(["", "a", "ab", "b", "é"], 50), mask=gaps[::-1].copy()),
         "flag": pa.array(rng.random(50) < 0.5),
         "day": pa.array(rng.integers(20_000, size=50, dtype=np.int32)).cast(pa.date32()),
+        "struct": pa.array([{"n": n, "text": str(n)} for n in rng.integers(99, size=50).tolist()]),
         "list": pa.array([[n] for n in rng.integers(9, size=50).tolist()]),
     }
     table, cut = pa.table(columns), int(rng.integers(1, 49))
