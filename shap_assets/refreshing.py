@@ -78,7 +78,7 @@ def refresh(project: Project) -> str:
 
 def _warn_of_changes(releases: Releases) -> None:
     with releases.open() as db:
-        for (message,) in db.execute("SELECT message FROM changes").fetchall():
+        for (message,) in db.execute("SELECT message FROM changes SEMI JOIN release USING (release_id)").fetchall():
             log.warning("%s", message)
 
 

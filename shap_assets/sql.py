@@ -13,7 +13,6 @@ import duckdb
 from shap_assets.errors import UserError
 
 Connection = duckdb.DuckDBPyConnection
-OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 _UNSTEADY = re.compile(
     r"(?i)(get_)?current_(local)?(date|time|timestamp)|localtime(stamp)?|transaction_timestamp"
     r"|today|now|ago|random|(gen_random_)?uuid(v\d)?|getenv"
@@ -23,7 +22,7 @@ _UNSTEADY = re.compile(
 def connect(spill: Path | None = None) -> Connection:
     """Open an in-memory database that downloads nothing, and spills to `spill` past 2 GB."""
     limits = {"temp_directory": str(spill), "memory_limit": "2GB"} if spill else {}
-    db = duckdb.connect(config=OFFLINE | limits)
+    db = duckdb.connect(config={"autoinstall_known_extensions": False, **limits})
     db.execute("SET enable_progress_bar = false")
     return db
 

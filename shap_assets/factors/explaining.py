@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from shap_assets.compute import run_all
-from shap_assets.model import sources
 from shap_assets.model.pricing import PricingModel
+from shap_assets.model.sources import parts
 
 SHARD_VALUES = 20_000_000  # rows times features in hand at once
 
@@ -24,14 +24,7 @@ def explain_book(
     rows: pa.Table, model: PricingModel, reference: pa.Table, shard_rows: int, scheduler: str | None
 ) -> Explained:
     """The exact SHAP value and effect of every feature for each policy in the group, and the group's benchmarks."""
-    n, frequency = (
-        len(rows),
-        getattr(
-            sources,
-            "parts",
-            lambda own: {"frequency": own} if own.params.get("params", {}).get("objective") == "reg:tweedie" else {},
-        )(model).get("frequency"),
-    )
+    n, frequency = len(rows), parts(model).get("frequency")
     count = -(-n // min(shard_rows, SHARD_VALUES // len(model.features)))
     # `take` copies, where a slice would carry the whole book to a worker.
     shards = (rows.take(np.arange(n * at // count, n * (at + 1) // count)) for at in range(count))

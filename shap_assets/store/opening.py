@@ -30,7 +30,9 @@ def check_format(found: int, place: Path) -> None:
 def open_release(file: Path, as_published: bool = False) -> sql.Connection:
     """Connect read-only. Unless `as_published`, an older release shows every table and column of today's."""
     try:
-        db = duckdb.connect(file.resolve(), read_only=True, config=sql.OFFLINE)
+        db = duckdb.connect(
+            file.resolve(), read_only=True
+        )  # with no settings, or a notebook's own connection would clash
         found = sql.scalar(db, "SELECT format_version FROM release")
     except duckdb.Error as error:
         raise Unreadable(
@@ -38,7 +40,7 @@ def open_release(file: Path, as_published: bool = False) -> sql.Connection:
             f"or `shap-assets refresh` for a new one. DuckDB says: {error}"
         ) from None
     check_format(found, file)
-    db.execute("SET enable_progress_bar = false")
+    db.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false")
     if found < FORMAT_VERSION and not as_published:
         _fill_gaps(db)
     return db

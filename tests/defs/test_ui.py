@@ -1,4 +1,4 @@
-"""Dagster's real web server and daemon, driven from a browser. Slow: run with `pytest -m ui`."""
+"""Dagster's real web server and daemon, driven from a browser."""
 
 import os
 import re
@@ -45,6 +45,20 @@ class Dagster:
         )
         return set(node["assetNodeOrError"].get("partitionKeys", []))
 
+    def shown(self):
+        """The statuses and the models that the UI gives, over every asset and partition."""
+        found = set()
+        for group in self.groups():
+            event = "metadataEntries {label ... on TextMetadataEntry {text}}"
+            nodes = self.ask(f"""{{assetNodes {{isPartitioned whole: staleStatus part: staleStatus(partition: "{group}")
+                last: assetMaterializations(limit: 1) {{{event}}}
+                own: assetMaterializations(limit: 1, partitions: ["{group}"]) {{{event}}}}}}}""")
+            for node in nodes["assetNodes"]:
+                status, events = (node["part"], node["own"]) if node["isPartitioned"] else (node["whole"], node["last"])
+                entries = {entry["label"]: entry.get("text") for own in events for entry in own["metadataEntries"]}
+                found.add((status, entries.get("model")))
+        return found
+
     def runs(self):
         return [
             run["status"]
@@ -76,7 +90,7 @@ class Dagster:
 
 @pytest.fixture
 def serve(book, page):
-    started = []
+    started, terminal = [], (book.folder / "terminal.txt").open("w")
 
     def start(how):
         port = str(free_port())
@@ -86,7 +100,12 @@ def serve(book, page):
         environment = {key: value for key, value in os.environ.items() if key != "DAGSTER_HOME"}
         started.append(
             subprocess.Popen(
-                [sys.executable, "-m", *words, "--port", port], cwd=book.folder, env=environment, start_new_session=True
+                [sys.executable, "-m", *words, "--port", port],
+                cwd=book.folder,
+                env=environment,
+                start_new_session=True,
+                stdout=terminal,
+                stderr=terminal,
             )
         )
         dagster = Dagster(page, f"http://127.0.0.1:{port}")
@@ -99,6 +118,8 @@ def serve(book, page):
     for process in started:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+    terminal.close()
+    print((book.folder / "terminal.txt").read_text())
 
 
 def policies(book):
@@ -130,6 +151,9 @@ def test_materialising_from_the_browser(book, serve, how):
         - (SELECT avg(state) FROM peer_group_shap s WHERE s.peer_group = i.peer_group)))
         FROM importance i WHERE feature = 'state'"""
     assert book.value(apart) < 1e-9
+    until(lambda: dagster.shown() == {("FRESH", book.value("SELECT model_id FROM release"))})
+    if how == "dagster dev":
+        return
 
     release = book.release
     book.set(model=OVERFITTED)
@@ -141,10 +165,25 @@ def test_materialising_from_the_browser(book, serve, how):
 
 
 def test_the_daemon_follows_the_data(book, serve):
-    book.set(schedule="* * * * *")
+    (book.set(schedule="* * * * *").folder / "policies.csv").unlink()
     dagster = serve("ui")
+    assert "there is no file at" in (book.folder / "terminal.txt").read_text()
+    book.save(book.frame)
     until(lambda: policies(book) == 1200)
     book.save(generate(1500).replace("Frame", "Straw"))
     until(lambda: policies(book) == 1500)
     until(lambda: dagster.groups() == set(book.query("FROM peer_groups").peer_group))
     assert "construction=Straw" in dagster.groups() and "construction=Frame" not in dagster.groups()
+    assert "DEBUG" not in (book.folder / "terminal.txt").read_text()
+
+
+def test_a_partition_shows_its_chart_and_links_to_its_report(book, serve, page):
+    assert book.cli("refresh") == 0
+    dagster = serve("ui")
+    page.goto(f"{dagster.url}/assets/book/relativities?view=partitions&partition=construction%3DFrame")
+    page.get_by_role("row", name=re.compile("^chart")).get_by_text("Show Markdown").click(timeout=120_000)
+    page.wait_for_function("document.querySelector('img[alt=chart]')?.naturalWidth > 0")
+    page.keyboard.press("Escape")
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name=re.compile("book-report.html")).click()
+    opened.value.wait_for_selector("body[data-drawn='construction=Frame']")

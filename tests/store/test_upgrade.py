@@ -80,5 +80,7 @@ def test_a_rollback_that_the_first_release_holds_is_still_held(old_command, tmp_
     for seed in range(2):
         book.save(generate(400, seed))
         old_command(book, "refresh")
+    newer = book.release
     old_command(book, "rollback")
     assert "Holding" in book.publish()
+    assert "Published" in book.set(tariff={"current": newer}).publish() and len(book.query("FROM dislocation"))
