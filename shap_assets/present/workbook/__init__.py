@@ -16,8 +16,8 @@ CHARTED_LEVELS = 60
 
 
 def workbook(db: sql.Connection, group: Record, base_rate: float) -> bytes:
-    (release,), key, stream = sql.records(db, "FROM release"), group["peer_group"], io.BytesIO()
-    book, rows = Workbook(stream, release, OWN_SHEETS), shareable.tariff_rows(db)
+    key, stream = group["peer_group"], io.BytesIO()
+    book, rows = Workbook(stream, db, base_rate, OWN_SHEETS), shareable.tariff_rows(db)
     tables = by_factor(rows)
     drivers = sql.records(
         db, "SELECT *, avg_impact_pct / 100 AS impact FROM importance WHERE peer_group = ? ORDER BY rank_within", key
@@ -30,7 +30,7 @@ def workbook(db: sql.Connection, group: Record, base_rate: float) -> bytes:
             "highest": max(selected, default=None),
         }
 
-    title = f"{release['project']}: tariff for {book.terms.rate}"
+    title = f"{book.release['project']}: tariff for {book.terms.rate}"
     summary(Sheet(book, "Summary", title, columns=6), db, group, base_rate, drivers)
     _feature_sheets(book, db, key, drivers, tables)
     if _has_rows(db, "reconciliation"):
@@ -81,4 +81,5 @@ def _feature_sheets(book: Workbook, db: sql.Connection, group: str, drivers: lis
         sheet.note(
             "Levels of too few policyholders are left out. These figures explain the model, and are not for rating."
         )
-        factors.model_findings(sheet, levels, chart=rows is None and len(levels) <= CHARTED_LEVELS)
+        if levels:
+            factors.model_findings(sheet, levels, chart=rows is None and len(levels) <= CHARTED_LEVELS)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from math import inf
+from typing import Any
 
 import numpy as np
 
 from shap_assets.present.shareable import Record
+from shap_assets.present.wording import band_words, bounds_of, spelt
 from shap_assets.present.workbook.layout import (
     CHANGE,
     COUNT,
@@ -20,6 +22,7 @@ from shap_assets.present.workbook.layout import (
     Sheet,
 )
 from shap_assets.reading.values import MISSING_LEVEL
+from shap_assets.tariff.rates import AXIS_COLUMNS
 
 CURRENT, INDICATED = Column("current", "Current", FACTOR), Column("indicated", "Indicated", FACTOR)
 SELECTED, NOTE = Column("relativity", "Selected", FACTOR), Column("note", "Note", TEXT)
@@ -28,16 +31,20 @@ MARKERS = {CURRENT: ("square", 10, GREY), INDICATED: ("diamond", 10, ORANGE), SE
 MARKERS |= dict.fromkeys((LOW, HIGH), ("long_dash", 8, ORANGE))
 
 
-def in_words(row: Record, side: str = "level", bounds: tuple[str, str] = ("band_low", "band_high")) -> str:
-    """A level's label, with a band as "over 25, up to 40"."""
-    if not row[side].startswith("(") or row[side] == MISSING_LEVEL:
-        return row[side]
-    parts = [
-        f"{word} {row[key]:,.12g}"
-        for word, key in zip(("over", "up to"), bounds, strict=True)
-        if row.get(key) is not None
+def in_words(rows: list[Record], whole: bool, columns: Sequence[str] = ("level", "band_low", "band_high")) -> list[str]:
+    """The labels of one feature's levels, with a band as "over 25 to 40", or "26 to 40" if its values are `whole`."""
+    levels: list[list[Any]] = [[row.get(name) for name in columns] for row in rows]
+    in_tariff = "indicated" in rows[0]  # its edges decide prices, so they are never rounded
+    words = spelt((end for _, *ends in levels for end in ends if end is not None), exact=in_tariff)
+    return [
+        band_words(low, high, words, whole) if (low, high) != (None, None) and bounds_of(label) else label
+        for label, low, high in levels
     ]
-    return ", ".join(parts) or row[side]
+
+
+def _labelled(sheet: Sheet, rows: list[Record]) -> list[Record]:
+    labels = in_words(rows, sheet.title in sheet.book.whole_numbers)
+    return [row | {"level": label, "note": remark(row)} for row, label in zip(rows, labels, strict=True)]
 
 
 def remark(row: Record) -> str:
@@ -71,15 +78,9 @@ def with_interval(row: Record, found: Sequence[Record]) -> Record:
 
 def one_way(sheet: Sheet, rows: list[Record]) -> None:
     """`rows` are a factor's levels, or its zones."""
-    shown = [
-        row
-        | {
-            "level": in_words(row),
-            "note": remark(row),
-            "change": row["current"] and round(row["relativity"] / row["current"] - 1, 9),
-        }
-        for row in rows
-    ]
+    shown = _labelled(sheet, rows)
+    for row in shown:
+        row["change"] = row["current"] and round(row["relativity"] / row["current"] - 1, 9)
     compared, with_intervals = rows[0]["current"] is not None, any("ci_low" in row for row in rows)
     columns = [
         Column("level", "Level", TEXT),
@@ -99,8 +100,8 @@ def one_way(sheet: Sheet, rows: list[Record]) -> None:
 def model_findings(sheet: Sheet, rows: list[Record], chart: bool) -> None:
     relativity = Column("relativity", "Relativity", FACTOR)
     columns = [Column("level", "Level", TEXT), *sheet.book.observed_columns("predicted"), relativity, LOW, HIGH, NOTE]
-    places = sheet.table(columns, [row | {"level": in_words(row), "note": remark(row)} for row in rows])
-    if chart and rows:
+    places = sheet.table(columns, _labelled(sheet, rows))
+    if chart:
         _chart(sheet, columns, places, MARKERS | {relativity: MARKERS[SELECTED]})
 
 
@@ -122,10 +123,8 @@ def _chart(sheet: Sheet, columns: list[Column], places: range, markers: dict[Col
 
 def two_way(sheet: Sheet, rows: list[Record]) -> None:
     """A grid for each figure, with the feature that has more levels down the side."""
-    sides = [
-        (rows[0]["feature_a"], [in_words(row, "level_a") for row in rows]),
-        (rows[0]["feature_b"], [in_words(row, "level_b", ("band_low_b", "band_high_b")) for row in rows]),
-    ]
+    whole = sheet.book.whole_numbers
+    sides = [(rows[0][key], in_words(rows, rows[0][key] in whole, columns)) for key, *columns in AXIS_COLUMNS]
     (down, lines), (across, headings) = sorted(sides, key=lambda side: -len(set(side[1])))
     figures = [SELECTED, *([INDICATED] if any(row["relativity"] != row["indicated"] for row in rows) else [])]
     figures += [CURRENT] if any(row["current"] not in (None, 1) for row in rows) else []

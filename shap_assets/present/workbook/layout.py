@@ -9,15 +9,26 @@ from typing import Any, NamedTuple
 
 import xlsxwriter
 
-from shap_assets.present.wording import TERMS
+from shap_assets import sql
+from shap_assets.present.wording import TERMS, rate_format
 
 TEXT, COUNT, FACTOR, SHARE, MONEY = "@", "#,##0", "0.000", "0.0%", "#,##0.00"
 CHANGE = "+0.0%;-0.0%;0.0%"
-RATE_FORMATS = {"rate_on_line": "0.0000%", "frequency": "0.000%", "severity": "#,##0"}  # the others are money
 NAVY, PALE, ORANGE, GREY, YELLOW = "#1f4e79", "#dde3ea", "#c55a11", "#7f7f7f", "#fff2cc"
 LABEL_WIDTH, WIDTH = 36, 13  # of the first column and the others, in characters
 LINE_POINTS, CHART_ROWS = 15, 18
 HEADER: dict[str, Any] = {"bold": True, "font_color": "white", "bg_color": NAVY, "text_wrap": True, "valign": "bottom"}
+
+
+def _for_excel(spec: str) -> str:
+    """Turn a Python format such as ,.2f or .3% into Excel's."""
+    return ("#,##0." + "0" * int(spec[-2])).rstrip(".") + "%" * spec.endswith("%")
+
+
+def _whole_numbers(db: sql.Connection) -> set[str]:
+    """The numeric features that have no fractions."""
+    names = [name for (name,) in db.execute("SELECT feature FROM features WHERE kind = 'numeric'").fetchall()]
+    return {name for name in names if sql.scalar(db, f"SELECT bool_and({sql.ident(name)} % 1 = 0) FROM __book")}
 
 
 class Column(NamedTuple):
@@ -31,11 +42,13 @@ class Column(NamedTuple):
 
 
 class Workbook:
-    def __init__(self, stream: io.BytesIO, release: Mapping[str, Any], reserved: Iterable[str]) -> None:
+    def __init__(self, stream: io.BytesIO, db: sql.Connection, base_rate: float, reserved: Iterable[str]) -> None:
         """Only the workbook's own sheets may take the `reserved` names."""
         self.file = xlsxwriter.Workbook(stream, {"in_memory": True})
+        (release,) = sql.records(db, "FROM release")
+        self.whole_numbers = _whole_numbers(db)
         self.release, self.terms = release, TERMS[release["target"]]
-        self.rate_format = RATE_FORMATS.get(release["target"], MONEY)
+        self.rate_format = _for_excel(rate_format(release["target"], base_rate / 10))  # a digit more than the report
         self._taken = {"history", *(name.casefold() for name in reserved)}  # Excel keeps the first for itself
         self._styles: dict[str, Any] = {}
 
@@ -65,7 +78,7 @@ class Sheet:
     """A worksheet, written from the top down. `row` is the next free one, from 0."""
 
     def __init__(self, book: Workbook, name: str, title: str, columns: int = 12) -> None:
-        self.book, self.name, self.columns, self.row = book, name, columns, 1
+        self.book, self.name, self.title, self.columns, self.row = book, name, title, columns, 1
         self.cells = cells = book.file.add_worksheet(name)
         cells.add_write_handler(str, lambda own, *cell: own.write_string(*cell))  # text is never a formula
         cells.hide_gridlines(2)
