@@ -119,3 +119,15 @@ def test_intervals_are_the_models_margins(published, tmp_path):
     assert shown["95% low"] / shown.Indicated == pytest.approx(model.ci_low / model.relativity)
     assert shown["95% high"] / shown.Indicated == pytest.approx(model.ci_high / model.relativity)
     assert shown.Indicated == pytest.approx(model.relativity, rel=0.03)
+
+
+def test_features_may_have_any_name(book, tmp_path):
+    names = {"state": "Tariff", "construction": "a'b/{c}", "units": "rate"}
+    book.save(book.frame.rename(columns=names))
+    features = {"numeric": ["rate"], "categorical": ["Tariff", "a'b/{c}"]}
+    book.set(target=target("frequency"), features=features, peer_groups={"by": []}).publish()
+    workbook = opened(book, tmp_path / "w.xlsx", "--group", "holdout")
+    assert {"Tariff", "Tariff 2", "a_b_{c}", "rate"} <= set(workbook.sheetnames)
+    assert table(workbook["Reconciliation"], "Item").Claims["Modelled"] == book.frame.claims.sum()
+    assert book.cli("export", "csv", "--risks", 3, "--out", tmp_path / "t.csv") == 0
+    assert {"rate", "tariff: rate"} <= set(pd.read_csv(tmp_path / "t-risks.csv"))
