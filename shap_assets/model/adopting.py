@@ -256,7 +256,9 @@ def _ask_about_missing(model: PricingModel, rows: pa.Table, settings: Model, pla
         return
     for feature in (feature for feature in model.features if feature.kind == "numeric"):
         x = feature.numbers(rows[feature.name])
-        for marker in {np.nanmin(x, initial=0), np.nanmax(x, initial=0)} & _SENTINELS:
+        for marker in {np.fmin.reduce(x, initial=0), np.fmax.reduce(x, initial=0)} & _SENTINELS:
+            if ((x != marker) & (np.abs(x - marker) < abs(marker) / 2)).any():
+                continue  # it has neighbours, so it is just the end of the range
             marked = rows.take(np.flatnonzero(x == marker)[:PROBE_ROWS])
             blank = pa.table({own.name: marked[own.name][:1] for own in model.features} | {feature.name: pa.nulls(1)})
             if model.effects(marked, blank)[:, feature.position].any():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -44,9 +45,11 @@ def distinct_labels(column: pa.ChunkedArray | pa.Array) -> tuple[list[str], np.n
     return found, encoded.indices.cast(pa.int32()).fill_null(len(found)).to_numpy()
 
 
-def matrix(features: Sequence[Feature], table: pa.Table, dtype: type = np.float32, order: str = "C") -> np.ndarray:
+def matrix(
+    features: Sequence[Feature], table: pa.Table, dtype: type = np.float32, order: Literal["C", "F"] = "C"
+) -> np.ndarray:
     """Code a table as (rows, features): row by row in memory for XGBoost, or with order "F" for the engine."""
-    columns: np.ndarray = np.empty((len(features), len(table)), dtype)
-    for column, feature in zip(columns, features, strict=True):
+    X: np.ndarray = np.empty((len(table), len(features)), dtype, order)
+    for column, feature in zip(X.T, features, strict=True):
         column[:] = feature.numbers(table[feature.name])
-    return columns.T if order == "F" else np.ascontiguousarray(columns.T)
+    return X

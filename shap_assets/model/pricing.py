@@ -51,6 +51,10 @@ class PricingModel:
     params: dict[str, Any]
     features: list[Feature]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Go to a worker without the explainer, which is large and quickly made again."""
+        return PricingModel, (self.format, self.content, self.params, self.features)
+
     def predict(self, table: pa.Table) -> np.ndarray:
         """Each policy's log prediction, which owes nothing to the SHAP tables."""
         return self._predicted(self.inputs(table))

@@ -104,9 +104,10 @@ class Explainer:
         self, X: Any, sides: Sequence[Any], pairs: Sequence[tuple[int, int]], weight: Any = None
     ) -> np.ndarray:
         """Return (pairs, features): for each (a, b), the weighted mean over the rows sides[a] of φ against sides[b]."""
-        weight, sides = _weights(weight, len(X), "weight"), [np.asarray(side) for side in sides]
+        weight, everyone = _weights(weight, len(X), "weight"), np.arange(len(X))
+        sides = [everyone[np.asarray(side)] if len(side) else everyone[:0] for side in sides]
         for side in sorted({side for pair in pairs for side in pair}):
-            _require_weight(weight[sides[side]] if len(sides[side]) else weight[:0], f"side {side}")
+            _require_weight(weight[sides[side]], f"side {side}")
         if not len(pairs):
             return np.zeros((0, self.n_features))
         if isinstance(self.model, catboost.Reader):

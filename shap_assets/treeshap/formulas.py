@@ -49,6 +49,7 @@ def _shapley_weights() -> np.ndarray:
 
 
 QUADRATURE, SHAPLEY_WEIGHTS = _quadrature(), _shapley_weights()
+SET_SIZE = np.bitwise_count(np.arange(1 << MAX_DEPTH))
 
 
 class Terms(NamedTuple):
@@ -65,7 +66,7 @@ class Terms(NamedTuple):
     @classmethod
     def empty(cls, depth: int) -> "Terms":
         scale, first, second, spare, result = np.empty((5, 1 << depth))
-        return cls(np.zeros(MAX_DEPTH), scale, first, second, spare, result, np.bitwise_count(np.arange(1 << depth)))
+        return cls(np.zeros(MAX_DEPTH), scale, first, second, spare, result, SET_SIZE)
 
 
 @inner

@@ -18,7 +18,7 @@ import numpy as np
 from shap_assets.treeshap.codes import Coded, blank_codes
 from shap_assets.treeshap.compiled import inner, kernel
 from shap_assets.treeshap.curves import Curve
-from shap_assets.treeshap.formulas import SHAPLEY_WEIGHTS
+from shap_assets.treeshap.formulas import SET_SIZE, SHAPLEY_WEIGHTS
 from shap_assets.treeshap.groups import Classes, Groups
 from shap_assets.treeshap.layout import Index, Leaves, lay_out
 from shap_assets.treeshap.lookup import COUNT_ROWS, count
@@ -138,7 +138,7 @@ class Space(NamedTuple):
             lines(rows, np.float64, 8 * SIDES) for rows in (np.diff(index.first_cell).max(), 1 << depth, 1 << depth)
         )
         counts = np.zeros((SIDES, (index.first_cell[-1] + 1) | 8))  # the sides must not share cache sets
-        return cls(lines(COUNT_ROWS, np.uint16), counts, shares, meets, worth, np.bitwise_count(np.arange(1 << depth)))
+        return cls(lines(COUNT_ROWS, np.uint16), counts, shares, meets, worth, SET_SIZE)
 
 
 @inner

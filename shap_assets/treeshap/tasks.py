@@ -61,4 +61,6 @@ def lines(count: int, dtype: type, width: int = LINE_BYTES) -> np.ndarray:
 
 def starts(sizes: Any) -> np.ndarray:
     """Where each item begins when they are laid end to end, then the end."""
-    return np.append(0, np.cumsum(sizes, dtype=np.int64))
+    ends = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=ends[1:])
+    return ends

@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-from dataclasses import replace
 
 import lightgbm as lgb
 import numpy as np
@@ -16,6 +15,7 @@ from support import TUNED, target
 
 from shap_assets.errors import UserError
 from shap_assets.model.adopting import adopt
+from shap_assets.model.features import Feature
 from shap_assets.reading import values
 from shap_assets.settings.model import Model
 
@@ -276,10 +276,25 @@ def test_a_marker_for_missing_is_asked_for(marker, missing, tmp_path):
     prices_as(adopted(content, rows, missing=missing), rows, model.predict(X, output_margin=True))
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.chunked_array([["b", None], ["A", "z"]]),
+        pa.chunked_array([["b", None], ["A", "z"]], pa.large_string()),
+        pa.chunked_array([pa.array(part).dictionary_encode() for part in (["b", None], ["A", "z"])]),
+        pa.chunked_array([], pa.string()),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_any_column_of_text_is_coded(column):
+    codes = Feature("region", "categorical", 0, ["A", "B"]).numbers(column)
+    assert_allclose(codes, [1, np.nan, 0, np.nan][: len(column)])
+
+
 def test_a_stored_model_prices_and_explains_without_its_library(tmp_path):
     X, y = risks(list("ABCD"))
     content, raw = trained("xgboost", X, y, tmp_path)
-    (tmp_path / "stored").write_bytes(pickle.dumps((replace(adopted(content, policies(X))), policies(X)[:1])))
+    (tmp_path / "stored").write_bytes(pickle.dumps((adopted(content, policies(X)), policies(X)[:1])))
     code = """import pickle, sys
 model, rows = pickle.load(open(sys.argv[1], "rb"))
 print(model.explain(rows).log_predicted[0], *{"xgboost", "shap", "sklearn"} & sys.modules.keys())"""

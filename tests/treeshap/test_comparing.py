@@ -212,6 +212,22 @@ def test_fifty_thousand_categories():
     same(both.against(X, X)[0][..., 0], grown.against(X, X)[0][..., 0] + np.outer(own - own.mean(), first))
 
 
+@pytest.mark.parametrize("params", [{"max_depth": 1}, {"gamma": 1e9}, {"max_depth": 3}], ids=str)
+@pytest.mark.parametrize("rows", [0, 1, 40])
+def test_plain_models_and_few_rows(params, rows):
+    X, y = data(0)
+    model = xgb.train(params, xgb.DMatrix(X, y, enable_categorical=True), 6)
+    explainer, raw = Explainer(model, always_tables=True), model.inplace_predict(X)
+    same(explainer.predict(X[:rows]), raw[:rows])
+    values, expected, effects = explainer.values_and_effects(X[:rows], X[:1])
+    same(values.sum(axis=1) + expected, raw[:rows])
+    assert effects.shape == values.shape and not effects[:1].any()
+    same(explainer.interactions(X[:rows])[0][..., 0].sum(axis=2), values)
+    same(explainer.against(X[:rows], X)[0].sum(axis=(1, 2)), raw[:rows] - raw.mean())
+    some = X.index <= rows
+    same(explainer.mean_shap(X, [some, ~some], [(0, 1)]).sum(), raw[some].mean() - raw[~some].mean())
+
+
 def test_covers_are_the_weights_that_reach_each_node():
     X, y = data(0, rows=3000)
     weight = np.random.default_rng(0).integers(1, 4, len(X))
