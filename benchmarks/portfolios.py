@@ -18,7 +18,8 @@ import pandas as pd
 import shap
 import xgboost as xgb
 from measure import command, header, row, timed
-from sklearn.metrics import mean_tweedie_deviance
+
+from shap_assets.model.targets import FAMILIES
 
 SAMPLE = 5000
 
@@ -38,11 +39,9 @@ def compare(file, folder):
             for f in features.itertuples()
         }
     )
-    objective, power = {"rate_on_line": ("reg:squarederror", 0), "frequency": ("count:poisson", 1)}[target]
-    y, mine = (p.actual, p.predicted) if power else (np.log(p.actual), p.log_predicted)
-    held, start = p.split == "holdout", time.perf_counter()
-    data = xgb.DMatrix(X[~held], y[~held], weight=p.weight[~held], enable_categorical=True)
-    model = xgb.train({"objective": objective, "max_depth": 6, "eta": 0.05}, data, 300)
+    family, held, start = FAMILIES[target], p.split == "holdout", time.perf_counter()
+    data = xgb.DMatrix(X[~held], family.label(p.actual[~held]), weight=p.weight[~held], enable_categorical=True)
+    model = xgb.train(family.params | {"max_depth": 6, "eta": 0.05}, data, 300)
     plain = time.perf_counter() - start
     plain += (
         timed(lambda: shap.TreeExplainer(model).shap_values(xgb.DMatrix(X[:SAMPLE], enable_categorical=True)))
@@ -50,8 +49,8 @@ def compare(file, folder):
         / SAMPLE
     )
     own, theirs = (
-        mean_tweedie_deviance(y[held], fit, sample_weight=p.weight[held], power=power)
-        for fit in (mine[held], model.inplace_predict(X[held]))
+        np.average(family.deviance(p.actual[held].to_numpy(), fit), weights=p.weight[held])
+        for fit in (p.log_predicted[held], model.inplace_predict(X[held], predict_type="margin"))
     )
     row(file.stem, len(X), f"{own / theirs - 1:+.2%}", f"{retained:.3f}", ours.seconds, plain, again.seconds)
 

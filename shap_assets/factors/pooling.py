@@ -23,8 +23,8 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 
 SPREADS = np.geomspace(0.005, 0.8, 17)
-USUAL_SPREAD = 0.2  # larger ones grow unlikely
-ALIKE = 0.5  # the chance beforehand that the groups of one `by` do not differ in a feature at all
+USUAL_SPREAD = 0.2  # the median beforehand
+ALIKE = 0.02  # the chance beforehand that the groups of one `by` do not differ in a feature at all
 APART = 0.02  # the chance that a group has a spread of its own, whatever the others of its `by` show
 SHAPES = ((0.0, 1.0), (1.0, 0.0), (1.0, 0.3))  # σ_b and σ_v over the spread: levels alone, a slope alone, or both
 
@@ -77,9 +77,9 @@ def pool(
 
 def _chances(likelihood: np.ndarray, family: np.ndarray, alone: np.ndarray, shapes: int) -> np.ndarray:
     """Each group's posterior over the grid, whose first point is no spread at all."""
-    taper = 1 / (1 + (SPREADS / USUAL_SPREAD) ** 2)
-    shared, own = (np.tile(density / density.sum() / shapes, shapes) for density in (taper, taper * SPREADS))
-    log_shared, log_own = np.log(np.append(ALIKE, (1 - ALIKE) * shared)), np.append(-np.inf, np.log(own))
+    half_cauchy = np.tile(SPREADS / (1 + (SPREADS / USUAL_SPREAD) ** 2), shapes)  # on a grid that is even in the log
+    log_own = np.append(-np.inf, np.log(half_cauchy / half_cauchy.sum()))
+    log_shared = np.append(np.log(ALIKE), np.log(1 - ALIKE) + log_own[1:])
 
     apart = np.log(APART) + logsumexp(likelihood + log_own, axis=1, keepdims=True)
     either = np.logaddexp(np.log(1 - APART) + likelihood, apart)

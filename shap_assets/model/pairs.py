@@ -18,19 +18,23 @@ from scipy import sparse
 
 from shap_assets.model import priors
 from shap_assets.model.curves import STEPS_BETWEEN, bin_means, choose_priors, fit_curves
+from shap_assets.model.priors import Columns
 from shap_assets.model.sample import Sample
-from shap_assets.model.solving import Fit
+from shap_assets.model.solving import Fit, conjugate_gradients
 from shap_assets.model.tables import Bins, Table
 from shap_assets.model.targets import Family
 
 QUANTILES = np.union1d(np.arange(1, 20) / 20, [0.015, 0.985])
-MAX_CATEGORIES, MOST_CENTRED = 1000, 13
+MAX_CATEGORIES, LEAST_ROWS = 1000, 20  # the others share a bin
+MOST_CENTRED = 13  # bins, as in priors.py
 MAX_CELLS, MAX_LEAVES = 6_000, 20_000  # of one table, and of all: they bound the booster's size
 LEADING_FEATURES = 24  # a pair has one of this many strongest features, so that the search is linear in features
 WALK_COMPONENTS = 6
+HANDICAPS = (0.0, 1.0, 1.0)  # in log odds, of a number's line in its value, its line in its rank, and its walk
 SIZES = np.geomspace(0.01, 0.5, 12)  # equally likely beforehand, if the pair interacts at all
-CHANCE, PAIRS_A_FEATURE = 0.25, 1.0  # that a pair interacts; less among many features
+CHANCE, PAIRS_A_FEATURE = 0.5, 1.0  # that a pair interacts; less among many features
 LEAST_CREDIBILITY = 0.1
+PRECISION = 1e-5
 ROUNDS, SHORTLIST = 3, 200  # of pairs that are weighed in each round
 
 
@@ -40,7 +44,7 @@ class _Axis:
 
     bins: Bins
     of_row: np.ndarray
-    shapes: list[np.ndarray | sparse.csr_array]
+    shapes: list[Columns]
 
 
 class _Proposal(NamedTuple):
@@ -53,7 +57,8 @@ def _axis(fit: Fit, feature: int) -> _Axis:
     if categories is None:
         bins = Bins.of_numbers(feature, x, QUANTILES, len(QUANTILES) + 1)
     else:
-        bins = Bins.of_categories(feature, x, categories, MAX_CATEGORIES)
+        common = (np.unique(x[~np.isnan(x)], return_counts=True)[1] >= LEAST_ROWS).sum()
+        bins = Bins.of_categories(feature, x, categories, int(np.clip(common, MOST_CENTRED - 1, MAX_CATEGORIES)))
     of_row = bins.place(x)
     share = np.bincount(of_row, fit.information, bins.count) / fit.information.sum()
     values = bin_means(bins, of_row, x)
@@ -77,34 +82,63 @@ def _cells(first: _Axis, second: _Axis) -> np.ndarray:
 
 
 def _propose(fit: Fit, score: np.ndarray, first: _Axis, second: _Axis, chance: float) -> _Proposal:
-    """Fit one pair's table to the rows' scores."""
+    """Fit one pair's table to the rows' scores, in its likeliest shape."""
     cell, layout = _cells(first, second), (first.bins.count, second.bins.count)
-    information, total = (
-        np.bincount(cell, x, layout[0] * layout[1]).reshape(layout) / fit.dispersion for x in (fit.information, score)
-    )
-    options = []
-    for number in range(max(len(first.shapes), len(second.shapes))):
-        rows, columns = (axis.shapes[number % len(axis.shapes)] for axis in (first, second))
-        strengths, scores = ((rows**2).T @ information @ columns**2).ravel(), (rows.T @ total @ columns).ravel()
-        options.append((_weigh(strengths, scores, chance), rows, columns, strengths, scores))
-    (log_odds, size), rows, columns, strengths, scores = max(options, key=lambda option: option[0])
+
+    def totals(values: np.ndarray) -> np.ndarray:
+        return np.bincount(cell, values, layout[0] * layout[1]).reshape(layout) / fit.dispersion
+
+    information, total = totals(fit.information), totals(score)
+    shapes = [
+        _Product(*(axis.shapes[number % len(axis.shapes)] for axis in (first, second)), information, total)
+        for number in range(max(len(first.shapes), len(second.shapes)))
+    ]
+    weighed = [shape.weigh(chance) for shape in shapes]
+    best = int(np.argmax([log_odds - HANDICAPS[number] for number, (log_odds, _) in enumerate(weighed)]))
+    shape, (log_odds, size) = shapes[best], weighed[best]
     if not size:
         return _Proposal(None, log_odds)
+
     # Weigh it again with each component's own scatter, lest one large claim or one client make the case.
-    squares = np.bincount(cell, (score / fit.dispersion) ** 2, information.size).reshape(layout)
-    scatter = ((rows**2).T @ squares @ columns**2).ravel() / strengths.clip(1e-300)
+    scatter = shape.variances(totals(score**2) / fit.dispersion) / shape.strengths.clip(1e-300)
     design_effect = fit.sample.design_effect(cell, score)
     inflation = design_effect * scatter.clip(1)
-    log_odds, size = _weigh(strengths / inflation, scores / inflation, chance)
-    size /= np.sqrt(design_effect)
+    log_odds, size = _weigh(shape.strengths / inflation, shape.scores / inflation, chance)
     if not size:
         return _Proposal(None, log_odds)
-    root = sparse.csr_array(sparse.kron(rows * size, columns, "csr"))
-    coefficients = size * scores / (1 + size**2 * strengths)
-    # The components are only nearly independent, so go no further along them than pays.
-    effect = root @ coefficients
-    coefficients *= total.ravel() @ effect / (information.ravel() @ effect**2 + coefficients @ coefficients or 1)
-    return _Proposal(Table((first.bins, second.bins), root, coefficients, design_effect), log_odds)
+    size /= np.sqrt(design_effect)
+    root = sparse.csr_array(sparse.kron(shape.rows * size, shape.columns, "csr"))
+    return _Proposal(Table((first.bins, second.bins), root, shape.coefficients(size), design_effect), log_odds)
+
+
+class _Product:
+    """One shape of a pair: its effects are `rows` U `columns`ᵀ, for a matrix U of coefficients."""
+
+    def __init__(self, rows: Columns, columns: Columns, information: np.ndarray, total: np.ndarray) -> None:
+        self.rows, self.columns, self.information = rows, columns, information
+        self.strengths, self.scores = self.variances(information), (rows.T @ total @ columns).ravel()
+
+    def variances(self, of_cells: np.ndarray) -> np.ndarray:
+        return ((self.rows**2).T @ of_cells @ self.columns**2).ravel()
+
+    def coefficients(self, size: float) -> np.ndarray:
+        def curvature(u: np.ndarray) -> np.ndarray:
+            effects = self.rows @ u.reshape(self.rows.shape[1], -1) @ self.columns.T
+            return u + size**2 * (self.rows.T @ (self.information * effects) @ self.columns).ravel()
+
+        diagonal, start = 1 + size**2 * self.strengths, np.zeros_like(self.scores)
+        return conjugate_gradients(curvature, diagonal, size * self.scores, start, PRECISION)
+
+    def weigh(self, chance: float) -> tuple[float, float]:
+        """As `_weigh`, which takes the components to stand alone. If the features are correlated they overlap.
+
+        Then it counts some of the fit twice, so its term for the fit is replaced by the true one.
+        """
+        log_odds, size = _weigh(self.strengths, self.scores, chance)
+        if size:
+            as_if_alone = size * self.scores / (1 + size**2 * self.strengths)
+            log_odds += 0.5 * size * self.scores @ (self.coefficients(size) - as_if_alone)
+        return log_odds, size
 
 
 def _weigh(strengths: np.ndarray, scores: np.ndarray, chance: float) -> tuple[float, float]:

@@ -26,12 +26,18 @@ SLACK = 1.0  # of sizes this close in log likelihood, the largest is taken: it s
 MANY_CATEGORIES = 255  # past this, a feature gets no slack and stays out of the trees: its thin levels are mostly noise
 MOST_CENTRED = 64  # categories; with more, centring matters little and would make the shape dense
 MISSING_SIZE = 0.3
-BENDS = (0.03, 0.3, 3.0)  # the size of a curve's bend, against its trend
+# A curve's scale, and the size of its bend against its trend (None for a walk). Each has a handicap in log likelihood:
+# the best of many shapes would otherwise be a rough one by chance.
+SHAPES = {("value", 0.03): 0.0, ("value", 0.3): 1.5, ("value", 3.0): 3.0, ("rank", None): 3.5}
+SHAPES |= {("log", 0.03): 2.0, ("log", 0.3): 2.5, ("log", 3.0): 3.5, ("rank", 0.3): 2.5, ("rank", 3.0): 3.5}
 NEGLIGIBLE_CREDIBILITY = 1e-4
 
 
+Columns = np.ndarray | sparse.csr_array
+
+
 class Shape(NamedTuple):
-    columns: np.ndarray | sparse.csr_array  # (bins, components), centred and rotated
+    columns: Columns  # (bins, components), centred and rotated
     strengths: np.ndarray
 
 
@@ -81,8 +87,11 @@ def curve_root(precision: np.ndarray, evidence: np.ndarray, values: np.ndarray |
         return sparse.csr_array(_sized(independent(precision), precision, evidence, slack)[1])
 
     known, along = precision[:-1], scales(values)
-    shapes = [walk(along["rank"]), *(bent_line(x, bend) for x in along.values() for bend in BENDS)]
-    options = [_sized(rotated(shape, known), known, evidence[:-1], SLACK) for shape in shapes]
+    options = []
+    for (scale, bend), handicap in SHAPES.items():
+        shape = walk(along[scale]) if bend is None else bent_line(along[scale], bend)
+        likelihood, sized = _sized(rotated(shape, known), known, evidence[:-1], SLACK)
+        options.append((likelihood - handicap, sized))
     root = max(options, key=lambda option: option[0])[1]
     root = root[:, known @ root**2 >= min(NEGLIGIBLE_CREDIBILITY, (known @ root**2).max())]
     whole = np.zeros((len(precision), root.shape[1] + 1))

@@ -11,7 +11,7 @@ the work is linear in rows and in tables. They also move all tables at once: no 
 first, and two equal features take half of their effect each.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -72,7 +72,7 @@ def solve(
     start: np.ndarray,
     precision: float = 0,
 ) -> np.ndarray:
-    """Solve H x = right for each column of `right`, by conjugate gradients scaled by H's diagonal.
+    """Solve H x = right for each column of `right`.
 
     Each root is chosen to make its own table's block of H nearly diagonal, so only the
     correlation between tables takes iterations.
@@ -84,6 +84,17 @@ def solve(
         effects, blocks = root @ x, zip(design.spans, design.blocks, strict=True)
         return x + transposed @ design.total(information[span, None] * (block @ effects) for span, block in blocks)
 
+    return conjugate_gradients(curvature, diagonal, right, start, precision)
+
+
+def conjugate_gradients(
+    curvature: Callable[[np.ndarray], np.ndarray],
+    diagonal: np.ndarray,
+    right: np.ndarray,
+    start: np.ndarray,
+    precision: float,
+) -> np.ndarray:
+    """Solve curvature(x) = right by columns, until the squared residual has fallen to `precision` of its first size."""
     x, residual = start.copy(), right - curvature(start) if start.any() else right.copy()
     direction = residual / diagonal
     size = (residual * direction).sum(axis=0)

@@ -29,8 +29,10 @@ from shap_assets.model.trees import Tree, grown_trees, rescaled, table_tree
 FOLDS = 5
 VALIDATION_ROWS = 40_000  # folds are added until they hold out this many rows
 TUNING_ROWS = 600_000
-PATIENCE, STEP, MAX_ROUNDS = 30, 5, 600
-TREE_PARAMS = {"max_depth": 6, "eta": 0.1, "subsample": 0.8, "colsample_bynode": 0.5}
+PATIENCE, STEP = 30, 5
+MAX_ROUNDS = {6: 600, 8: 300}  # by depth
+DEEP_ROWS = 150_000  # a fold this large can fill the deeper trees
+TREE_PARAMS = {"eta": 0.1, "subsample": 0.8, "colsample_bynode": 0.5, "max_cat_threshold": 8}
 STARTS = {1.0: (20, 100), 0.5: (5, 30)}  # for each s: the least leaf and the ridge, in rows of average weight
 LEAST_PROGRESS = 5e-5  # the share of the validation loss that more rounds must remove
 LEAST_GAIN = 1e-10  # in mean deviance: any less is rounding
@@ -153,6 +155,7 @@ def _tune(family: Family, level: float, folds: list[_Fold], monotone: Sequence[i
     chosen = Recipe(common, 0, start=1.0)
     if not folds:
         return chosen
+    common = common | {"max_depth": max(MAX_ROUNDS) if len(folds[0].fitted) > DEEP_ROWS else min(MAX_ROUNDS)}
     actual, weight, unit = (
         np.concatenate([getattr(f.held, name) for f in folds]) for name in ("actual", "weight", "unit")
     )
@@ -185,7 +188,7 @@ def _search(
         fold.start(params, start)
     grown, best, least, kept = 0, 0, np.inf, np.empty(0)
     with ThreadPoolExecutor(1 if len(folds[0].fitted) > boosting.THREADED_ROWS else cores()) as pool:
-        while grown < min(MAX_ROUNDS, best + PATIENCE):
+        while grown < min(MAX_ROUNDS[params["max_depth"]], best + PATIENCE):
             grown += STEP
             predicted = np.concatenate(list(pool.map(_Fold.grow, folds)))
             loss = losses(predicted).sum()
