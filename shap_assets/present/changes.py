@@ -107,8 +107,12 @@ def _sharp(before: float | None, after: float | None, least: float) -> bool:
     return bool(before and after and abs(after / before - 1) > least)
 
 
+def _signed(move: float) -> str:
+    return f"{move:+z.0%}".replace("+0%", "0%").replace("-", "−")
+
+
 def _went(before: float, after: float, spec: str) -> str:
-    return f"went from {before:{spec}} to {after:{spec}} ({after / before - 1:+.0%})"
+    return f"went from {before:{spec}} to {after:{spec}} ({_signed(after / before - 1)})"
 
 
 def _totals(was: _Release, now: _Release) -> Iterator[Change]:
@@ -138,7 +142,7 @@ def _prices(db: sql.Connection, was: _Release, now: _Release) -> Iterator[Change
         JOIN (SELECT key, avg(price) AS price FROM ({book} {was.catalog}.__book) GROUP BY key) was USING (key)"""
     ((count, moves, before, after),) = db.execute(query).fetchall()
     if count >= now.release["min_policies"] and max(moves[1] - moves[0], moves[2] - moves[1]) > log(1 + PRICE):
-        low, middle, high = (f"{exp(move) - 1:+z.0%}" for move in moves)
+        low, middle, high = (_signed(exp(move) - 1) for move in moves)
         message = (
             f"Of the {count:,} policies in both releases, nine in ten saw their modelled {now.terms.rate} "
             f"move by between {low} and {high}, and the median by {middle}"
@@ -203,7 +207,7 @@ def _feature_moves(was: _Release, now: _Release, feature: str, whole: bool) -> l
     for row in compared:
         before, after = earlier[row["level"]]["relativity"] / old_base["relativity"], row[figure]
         if _sharp(before, after, RELATIVITY):
-            level = f"{feature} {level_words(row['level'], kind, whole)} against {base_words}"
+            level = f"{feature} “{level_words(row['level'], kind, whole)}” against “{base_words}”"
             message = f"The {name} of {level} {_went(before, after, '.3f')}"
             moves.append(Change("relativities", message, before, after, feature, row["level"]))
     moves.sort(key=_size, reverse=True)
@@ -213,7 +217,7 @@ def _feature_moves(was: _Release, now: _Release, feature: str, whole: bool) -> l
     opposite = [move for move in moves if ((move.after or 0) > (move.before or 0)) != (after > before)]
     if compared and len(opposite) == len(compared) and _sharp(before, after, RELATIVITY):
         message = (
-            f"The modelled {now.terms.rate} of {feature} {base_words} {_went(before, after, now.rate_format)}. "
+            f"The modelled {now.terms.rate} of {feature} “{base_words}” {_went(before, after, now.rate_format)}. "
             "It is the base level, so the others moved against it"
         )
         moves.insert(0, Change("relativities", message, before, after, feature, base["level"]))

@@ -48,7 +48,7 @@ def rate_format(target: str, typical: float | None) -> str:
 def spelt(numbers: Iterable[float], exact: bool = False) -> dict[float, str]:
     """Write one feature's values. Unless `exact`, long ones are rounded as far as keeps them all apart."""
     values = set(numbers)
-    comma = "" if all(1000 <= value <= 2200 for value in values) else ","  # years have none
+    comma = "" if all(1700 <= value <= 2200 for value in values) else ","  # years have none
 
     def word(value: float, digits: int) -> str:
         short = exact or float(f"{value:.5g}") == value
@@ -65,11 +65,13 @@ def spelt(numbers: Iterable[float], exact: bool = False) -> dict[float, str]:
 def band_words(low: float | None, high: float | None, words: dict[float, str], whole: bool = False) -> str:
     """Say low < x ≤ high, with the ends as `spelt` gives them. Small `whole` numbers, such as ages, are "18 to 20"."""
     if whole and all(abs(end) < 10_000 for end in words):
-        first, last = None if low is None else math.floor(low) + 1, None if high is None else math.floor(high)
-        if first is not None and last is not None:
-            return (f"{first} to {last}" if first < last else str(last)).replace("-", "−")
-        if first is not None or last is not None:
-            return (f"up to {last}" if first is None else f"{first} or over").replace("-", "−")
+        ends = None if low is None else math.floor(low) + 1, None if high is None else math.floor(high)
+        counts = spelt(end for end in ends if end is not None)
+        first, last = (None if end is None else counts[end] for end in ends)
+        if first and last:
+            return first if first == last else f"{first} to {last}"
+        if first or last:
+            return f"{first} or over" if first else f"up to {last}"
     if low is None:
         return "any value" if high is None else f"up to {words[high]}"
     return f"over {words[low]}" + ("" if high is None else f" to {words[high]}")
@@ -119,7 +121,9 @@ def condition_words(condition: str, columns: Iterable[str]) -> str | None:
         inside = token[1:-1].replace(token[0] * 2, token[0]) if token[0] in "'\"" else token
         if token.casefold() in _OPERATORS:
             words.append(_OPERATORS[token.casefold()])
-        elif token[0] == "'" or re.fullmatch(r"-?[\d.]+", token):
+        elif re.fullmatch(r"-?\d+(\.\d+)?", token):
+            words.extend(spelt([float(token)], exact=True).values())
+        elif token[0] == "'":
             words.append(inside)
         elif inside.casefold() in names:
             words.append(names[inside.casefold()])

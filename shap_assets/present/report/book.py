@@ -5,15 +5,17 @@ from collections import defaultdict
 from typing import Any
 
 from shap_assets import sql
+from shap_assets.comparing import PRICE_KINDS
 from shap_assets.present.report.levels import number_names
 from shap_assets.present.report.scope import Row, Scope
 from shap_assets.present.wording import level_words
+from shap_assets.reading.values import MISSING_LEVEL
 
 MOST_TARIFF_ROWS, MOST_GRID_CELLS = 40_000, 2_500  # in all, and in a two-way table; larger tables are left to exports
 CHECKS = {  # in the reader's words, where their own messages are an engineer's
     "shap_adds_up": "Every policy's effects add up to the model's own prediction",
     "agrees_with_shap": "On a sample, the effects agree with a second, independent calculation",
-    "is_balanced": "Over the book, actual and expected are in balance: their ratio is {:.2f}",
+    "is_balanced": "Over the book, actual and expected are in balance: their ratio is {value:.2f}{typically}",
     "importance_sums_to_one": "In every peer group, the features' shares add up to 100%",
 }
 ITEMS = {
@@ -66,6 +68,8 @@ def tariff(scope: Scope) -> list[dict[str, Any]]:
             grid = [[found.get((a, b)) for b in across] for a in down]
             own |= {"down": list(down.values()), "across": list(across.values()), "grid": grid}
         elif rows:
+            ranged = [row for row in rows if row["level_a"] != MISSING_LEVEL]
+            own["withheld"] = kinds[first] == "numeric" and any(row["thin"] for row in ranged[:1] + ranged[-1:])
             figures = ("n_policies", "selected", "indicated", "current", "zone")
             own["rows"] = [[down[row["level_a"]], *map(row.get, figures), int(bool(row["is_base"]))] for row in rows]
         tables.append(own)
@@ -135,7 +139,11 @@ def exclusions(scope: Scope, table: str) -> list[tuple[str, int]]:
 
 def checks(scope: Scope, passed: bool) -> list[str]:
     found = scope.db.execute("SELECT name, value, message FROM checks WHERE passed = ?", [passed]).fetchall()
-    return [CHECKS[name].format(value) if passed and name in CHECKS else message for name, value, message in found]
+    typically = " for a typical policy" if scope.release["target"] in PRICE_KINDS else ""
+    return [
+        CHECKS[name].format(value=value, typically=typically) if passed and name in CHECKS else message
+        for name, value, message in found
+    ]
 
 
 def changes(scope: Scope) -> list[Row]:

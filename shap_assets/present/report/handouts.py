@@ -11,6 +11,7 @@ from shap_assets.present.report.groups import embed
 from shap_assets.present.report.pages import FRAME_BYTES, MOST_BYTES, about, described, render
 from shap_assets.present.report.scope import Row, Scope
 from shap_assets.present.wording import group_words, level_words, spelt
+from shap_assets.reading.values import MISSING_LEVEL
 
 OWN = "own"  # the one group's key on the page, since a condition may name other policies
 FROM_MACROS = ("importance", "relativities", "curves", "breakdowns")
@@ -95,23 +96,25 @@ FROM {} ORDER BY period NULLS LAST"""
 
 
 def _among(scope: Scope, own: Row, peers: Side) -> dict[str, Row]:
-    """Each feature's value for the policy, and the peers' median or the share of them with the same."""
+    """Each feature's value for the policy, and the peers' quartiles or the share of them with the same."""
     found = {}
     for feature in scope.features:
         name, kind = feature["feature"], feature["kind"]
         column, value = sql.ident(name), own[name]
         enough = f"count(DISTINCT __unit) FILTER ({column} IS NOT NULL) >= {scope.minimum}"
-        middle = f"CASE WHEN {enough} THEN median({column}) END" if kind == "numeric" else "NULL"
+        middle = f"CASE WHEN {enough} THEN quantile_cont({column}, [0.25, 0.75]) END" if kind == "numeric" else "NULL"
         alike = f"avg(CAST({column} IS NOT DISTINCT FROM {sql.literal(value)} AS INTEGER))"
         query = f"SELECT {alike}, {middle} FROM __book WHERE {peers.condition}"
-        ((same, median),) = scope.db.execute(query).fetchall()
+        ((same, quartiles),) = scope.db.execute(query).fetchall()
         if value is None:
-            text = "(missing)"
+            text = MISSING_LEVEL
         elif kind == "numeric":
-            text = spelt([value])[value]
+            text = spelt([value], exact=float(value).is_integer())[value]
         else:
             text = level_words(str(value).lower() if kind == "boolean" else value, kind)
-        theirs = f"{same:.0%} the same" if median is None else f"median {spelt([median])[median]}"
+        theirs = f"{same:.0%} the same"
+        if quartiles and quartiles[0] < quartiles[1]:
+            theirs = f"middle half {' to '.join(map(spelt(quartiles).__getitem__, quartiles))}"
         found[name] = {"value": text, "peers": theirs}
     return found
 

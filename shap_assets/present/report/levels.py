@@ -110,11 +110,17 @@ def number_names(levels: list[tuple[str, bool]], whole: bool, exact: bool = Fals
     inner = {at: levels[at][0] for at in ranged if solid and solid[0] <= at <= solid[-1]}
     ends = {at: bounds_of(label) or (float(label),) for at, label in inner.items()}
     words = spelt((end for own in ends.values() for end in own if end is not None), exact)
+    below = [at for at in ranged if not solid or at < solid[0]]
+    above = [at for at in ranged if solid and at > solid[-1]]
+    tails = {
+        at: tail + (f" ({place} of {len(own)})" if len(own) > 1 else "")
+        for tail, own in (("lowest values" if solid else "values", below), ("highest values", above))
+        for place, at in enumerate(own, 1)
+    }
 
     def name(at: int) -> list[Any]:
         if at not in ends:
-            tail = "any value" if not solid else "lowest values" if at < solid[0] else "highest values"
-            return [MISSING if levels[at][0] == MISSING else tail]
+            return [tails.get(at, MISSING)]
         low, high = ends[at][0], ends[at][-1]
         if low is not None and low == high:
             return [words[low], words[low], False]

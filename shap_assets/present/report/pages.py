@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from functools import cache
 from math import exp
 from pathlib import Path
@@ -39,6 +40,7 @@ def render(template: str, scope: Scope, data: Row, embedded: Embedded | None = N
         "terms": scope.terms._asdict() | {"format": scope.rate_format},
         "minimum": scope.minimum,
         "minimumGroup": release["min_policies"],
+        "cap": tomllib.loads(release["project_file"])["target"].get("cap"),
         "fromShap": release["format_version"] == 1,
     }
     if embedded:
@@ -113,6 +115,7 @@ def _report(scope: Scope) -> str:
         "lift": book.lift(scope),
         "doubleLift": book.double_lift(scope),
         "metrics": book.metrics(scope),
+        "loaded": scope.release["loading"] != 1,
         "ownModel": "path" in params,
         "noIntervals": None if has_intervals else why_no_intervals(params),
     }

@@ -3,9 +3,9 @@ const LEFT_TO_EXPORT = "is too large for this file, and is in the exported tarif
 
 function tariffTable(rows, all, heading = "Level") {
   const [inForce, overridden] = [some(all, "current"), all.some((row) => known(row.indicated) && row.indicated !== row.selected)];
-  const scale = ratioScale(all.flatMap((row) => [row.selected, row.current]), 24);
+  const scale = ratioScale(all.flatMap((row) => [row.selected, row.current]));
   return table(rows, [
-    [heading, levelName, "label"],
+    [heading, levelName, labelClass(all)],
     strip(scale, (row, { dot }) => [dot(row.current, "current"), dot(row.selected)]),
     some(rows, "zone") && heading === "Level" && ["Zone", (row) => count(row.zone)],
     inForce && ["In force", (row) => factor(row.current)],
@@ -29,7 +29,7 @@ function zones(levels) {
   return [...found.values()].map((own) => (known(own[0].zone) ? pooled(own) : own[0])).sort((a, b) => a.selected - b.selected);
 }
 
-function oneWayFigure({ features: [feature], size, rows }) {
+function oneWayFigure({ features: [feature], size, rows, withheld }) {
   if (!rows) return figure({}, feature, note(`This table of ${count(size)} levels ${LEFT_TO_EXPORT}`));
   const levels = rows.map(([name, policies, selected, indicated, current, zone, isBase]) =>
     ({ name, policies, selected, indicated, current, zone, isBase: Boolean(isBase) }));
@@ -38,6 +38,7 @@ function oneWayFigure({ features: [feature], size, rows }) {
   const first = zoned ? zones(levels) : levels.length > MOST ? levels.toSorted((a, b) => b.policies - a.policies).slice(0, MOST_LEVELS) : levels;
   return figure({ "data-table": feature }, feature,
     first !== levels && note(zoned ? "Levels are grouped into zones, from the cheapest up. The base is the average zone." : "These are the fullest levels."),
+    withheld && note("Where the outermost bands begin is left to the exported tariff, as too few policyholders are in them."),
     partners.length > 0 && note(`It is adjusted further by ${listed(partners)}, in the two-way tables.`),
     some(first, "current") && legend({ current: "In force", model: "Proposed" }),
     tariffTable(first, first, zoned ? "Zone" : "Level"),
@@ -73,7 +74,7 @@ function doubleLiftFigure() {
   const miss = (name) => rows.reduce((total, row) => total + Math.abs((row[name] ?? 0) - (row.actual ?? 0)), 0) / rows.filter((row) => known(row.actual)).length;
   return figure({ id: "double-lift", class: "wide" }, "Rates in force against the tariff (double lift)",
     note("Policies kept back for testing, in tenths from the largest fall in price to the largest rise. Each line is over its own average.",
-      `The better rates stay nearer to actual: on average those in force miss by ${factor(miss("current"))}, and the tariff by ${factor(miss("proposed"))}.`),
+      `The better rates stay nearer to actual: on average those in force miss by ${share(miss("current"))} of the mean, and the tariff by ${share(miss("proposed"))}.`),
     html("div", { class: "beside" },
       plot(rows, {
         lines,
@@ -129,14 +130,17 @@ function showBook() {
   const baseRate = number(terms.format.replace(/\d/, (digits) => Math.min(9, Number(digits) + (terms.format.endsWith("%") ? 2 : 0))))(summary.base_rate);
   const inMoney = data.target === "rate_on_line" && `${number(",.2f")(1e6 * summary.base_rate)} for each million of limit`;
   put("tariff-tiles",
-    tile("Base rate", baseRate, inMoney || terms.rate),
+    tile("Base rate", baseRate, inMoney || terms.rate + (data.loaded ? ", loaded for capped claims and recoveries" : "")),
     known(summary.gain_retained) && tile("Model's accuracy kept", share(summary.gain_retained), summary.gain_retained_indicated !== summary.gain_retained && known(summary.gain_retained_indicated)
-      ? `${share(summary.gain_retained_indicated)} before overrides` : summary.gain_retained > 1 ? "on the holdout, where it did better" : "on the holdout"),
+      ? `${share(summary.gain_retained_indicated)} before overrides` : summary.gain_retained > 1.001 ? "on the holdout, where it did better" : "on the holdout"),
     tile("Gap from the model", share(summary.mean_abs_error_pct / 100), `on average; under ${share(summary.p95_abs_error_pct / 100)} for 19 in 20`),
     known(summary.off_balance) && tile("Off-balance factor", factor(summary.off_balance), "rates in force over the tariff, in total"));
   put("base-note", data.fromShap
     ? `The base rate is that of a risk with every relativity at 1. It is not the book's modelled average, which is ${rate(data.average)}.`
     : `The base rate is that of a risk at every base level${summary.n_two_way ? ", before the two-way tables" : ""}. It is not the book's modelled average, which is ${rate(data.average)}.`);
+  const rated = new Set(data.tariff.flatMap((own) => own.features));
+  const unrated = data.features.map((own) => own.name).filter((name) => !rated.has(name));
+  put("unrated", unrated.length > 0 && `The tariff does not rate on ${unrated.length > 12 ? counted(unrated.length, "feature") : listed(unrated)}.`);
   put("review", doubleLiftFigure());
   put("one-way", data.tariff.filter((own) => own.features.length === 1).map(oneWayFigure));
   const twoWay = data.tariff.filter((own) => own.features.length === 2).map(twoWayFigure);

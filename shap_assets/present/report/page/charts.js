@@ -17,16 +17,24 @@ function linearScale(values, text, steps = 4) {
 }
 
 /** For ratios: halving is as long as doubling. It always spans 5% each way, so that no effect looks like none. */
-function ratioScale(values, gap = 16) {
+function ratioScale(values) {
+  const GAP = 11; // the least between ticks
   const logs = values.filter(known).map((value) => Math.log(Math.max(value, 1e-4)));
   const [low, high] = [logs.reduce((a, b) => Math.min(a, b), -0.055), logs.reduce((a, b) => Math.max(a, b), 0.055)];
   const at = (value) => 3 + (94 * (Math.log(Math.max(value, 1e-4)) - low)) / (high - low);
   const ticks = [];
-  const roundestFirst = [1, 10, 0.1, 100, 0.01, 1e3, 1e-3, 1e4, 2, 0.5, 5, 0.2, 20, 0.05, 50, 0.02, 3, 0.3, 1.5, 0.7, 4, 0.8, 1.2, 0.6, 0.4, 1.4, 0.9, 1.1, 1.3, 0.95, 1.05];
+  const roundestFirst = [1, 10, 0.1, 100, 0.01, 1e3, 1e-3, 1e4, 2, 0.5, 5, 0.2, 20, 0.05, 50, 0.02, 3, 0.3, 1.5, 0.7, 4, 0.8, 1.2, 0.6, 0.4, 1.4, 0.9, 1.1, 1.3, 0.95, 1.05, 0.85, 1.15];
   for (const tick of roundestFirst) {
-    if (at(tick) >= 0 && at(tick) <= 100 && ticks.every((other) => Math.abs(at(tick) - at(other)) >= gap)) ticks.push(tick);
+    if (at(tick) >= 0 && at(tick) <= 100 && ticks.every((other) => Math.abs(at(tick) - at(other)) >= GAP)) ticks.push(tick);
   }
   return { at, ticks, text: plainTick, origin: 1 };
+}
+
+/** As many labels, each [place from 0 to 100, text], as do not touch on an axis of this many rem. The first go first. */
+function spaced(labels, width) {
+  const CHARACTER = 0.46; // in rem
+  const apart = (a, b) => (Math.abs(a[0] - b[0]) / 100) * width >= ((a[1].length + b[1].length) / 2 + 0.7) * CHARACTER;
+  return labels.reduce((kept, label) => (kept.every((other) => apart(label, other)) ? [...kept, label] : kept), []);
 }
 
 /** A table's column that is a chart. `marks` gives a row's bars, dots and spans, or words in their place. */
@@ -36,16 +44,23 @@ function strip(scale, marks) {
   const shapes = {
     dot: (value, kind = "model") => known(value) && svg("circle", { cx: x(value), cy: "50%", r: 4, class: kind }),
     span: (low, high) => known(low) && svg("line", { x1: x(low), x2: x(high), y1: "50%", y2: "50%", class: "interval" }),
-    bar: (from, to, kind = "model", [y, height] = [20, 60]) => known(to) && svg("rect", {
-      x: x(Math.min(from, to)), width: percent(Math.abs(scale.at(to) - scale.at(from))), y: `${y}%`, height: `${height}%`, class: kind,
+    bar: (from, to, kind = "model", [top, height] = [-6, 12]) => known(to) && svg("rect", {
+      x: x(Math.min(from, to)), width: percent(Math.abs(scale.at(to) - scale.at(from))), y: "50%", height, class: kind,
+      transform: `translate(0 ${top})`,
     }),
   };
-  const axis = scale.ticks.map((tick) => svg("text", { x: x(tick), y: "72%", "text-anchor": "middle" }, scale.text(tick)));
+  // The style sheet hides the labels that a narrow ruler has no room for.
+  const labels = scale.ticks.map((tick) => [scale.at(tick), scale.text(tick), tick]).sort((a, b) => (b[2] === scale.origin) - (a[2] === scale.origin));
+  const narrow = spaced(labels, 7);
+  const middling = spaced([...narrow, ...labels], 11);
+  const ruler = spaced([...middling, ...labels], 18).map((label) => html("span", {
+    style: `left: ${percent(label[0])}`, class: narrow.includes(label) ? "" : middling.includes(label) ? "needs-11" : "needs-18",
+  }, label[1]));
   const cell = (row) => {
     const own = marks(row, shapes);
     return typeof own === "string" ? html("em", {}, own) : svg("svg", { "aria-hidden": true }, scale.ticks.map(rule), own);
   };
-  return [svg("svg", { "aria-hidden": true }, axis), cell, "strip"];
+  return [html("div", { class: "ruler", "aria-hidden": true }, ruler), cell, "strip"];
 }
 
 const legend = (names) =>
@@ -92,12 +107,10 @@ function plot(rows, { lines, scale, ticks, title, names, interval, bars, describ
     Object.entries(lines).map(([name, kind]) => known(row[name]) &&
       svg("circle", { cx: percent(across(at + 0.5)), cy: y(row[name]), r: rows.length > 20 ? 2.2 : 3.2, class: kind }))));
 
-  const ROOM = 40; // characters across the narrowest chart
-  const widest = Math.max(1, ...ticks.map(([, text]) => text.length)) + 1.5;
-  let last = -Infinity;
-  const axis = ticks.filter(([place]) => (place - last) / rows.length >= widest / ROOM && ((last = place), true)).map(([place, text]) => [
-    svg("line", { x1: percent(across(place)), x2: percent(across(place)), y1: floor, y2: floor + 4, class: "origin" }),
-    svg("text", { x: percent(across(place)), y: floor + 16, "text-anchor": "middle" }, text),
+  const NARROWEST = 15; // in rem
+  const axis = spaced(ticks.map(([place, text]) => [across(place), text]), NARROWEST).map(([at, text]) => [
+    svg("line", { x1: percent(at), x2: percent(at), y1: floor, y2: floor + 4, class: "origin" }),
+    svg("text", { x: percent(at), y: floor + 16, "text-anchor": "middle" }, text),
   ]);
   return html("div", { class: "plot" },
     legend({ ...names, thin: rows.some(isThin) && "Too few to show" }),
@@ -125,7 +138,7 @@ function waterfall(rows, before, after = []) {
   return table(rows, [
     ["", (row) => row.name, "label"],
     ...before,
-    strip(scale, (row, shapes) => marks(row, shapes) || ""),
+    strip(scale, marks),
     ["Effect", (row) => (known(row.from) ? signed(row.to / row.from - 1) : "")],
     [capital(terms.rate), (row) => rate(row.to)],
     ...after,

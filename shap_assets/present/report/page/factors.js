@@ -18,6 +18,7 @@ function levelsOf(group, position, which) {
 }
 
 const levelName = (row) => [row.name, row.isBase && html("b", { class: "tag" }, "base")];
+const labelClass = (rows) => (rows.some((row) => row.name.length > 36) ? "label long" : "label");
 const interval = (row) => (known(row.low) && !row.isBase ? `${factor(row.low)} to ${factor(row.high)}` : "–");
 
 /** `all` is every row of the feature, so that the columns and the scale are the same for any part of them. */
@@ -27,7 +28,7 @@ function levelTable(rows, all) {
   const weight = (row) => html("span", { class: "meter", style: `--fill: ${percent((100 * (row[WEIGHT] ?? 0)) / fullest)}` }, count(row[WEIGHT]));
   const parts = some(all, "frequency");
   return table(rows, [
-    ["Level", levelName, "label"],
+    ["Level", levelName, labelClass(all)],
     strip(scale, (row, { dot, span }) => (known(row.actual) ? [span(row.low, row.high), dot(row.relativity)] : "too few to show")),
     ["Relativity", (row) => factor(row.relativity), "chief"],
     some(all, "low") && ["95% interval", interval],
@@ -49,7 +50,7 @@ function curves(feature, bands, base) {
   const relativities = plot(bands, {
     ...shared,
     lines: { ...(parts && { frequency: "frequency", severity: "severity" }), relativity: "model" },
-    scale: ratioScale(bands.flatMap((row) => [row.relativity, row.low, row.high, row.frequency, row.severity]), 11),
+    scale: ratioScale(bands.flatMap((row) => [row.relativity, row.low, row.high, row.frequency, row.severity])),
     interval: true,
     names: {
       model: `Relativity${base ? ` to “${base.name}”` : ""}`, ribbon: some(bands, "low") && "95% interval",
@@ -78,7 +79,7 @@ function categoryContent(levels) {
   if (levels.length <= MOST_LEVELS) return levelTable(levels, levels);
   const [chief, thin] = [chiefLevels(levels), levels.filter((row) => !known(row.actual))];
   const solid = levels.length - thin.length;
-  const pooled = thin.length > 0 && { name: known(thin[0].level) ? counted(thin.length, "thin level") : thin[0].name, policies: sum(thin, "policies") };
+  const pooled = thin.length > 0 && { name: known(thin[0].level) ? counted(thin.length, "small level") : thin[0].name, policies: sum(thin, "policies") };
   return [
     solid > chief.length && note(`These are the dearest, the cheapest and the fullest of the ${count(solid)} levels that can be shown.`),
     levelTable([...chief, pooled].filter(Boolean), chief),
@@ -120,15 +121,18 @@ function featureFigure(group, { feature: position, within }) {
 
 function factorFigures(group) {
   const MOST_FEATURES = 20; // drawn at first
-  const names = (rows) => listed(rows.map(nameOf));
+  const names = (rows) => (rows.length > 8 ? counted(rows.length, "feature") : listed(rows.map(nameOf)));
   const levels = (row) => group.tables[`levels ${row.feature}`];
   const isConstant = (row) => levels(row)?.length === 1 && known(levels(row)[0][2]) && !row.within;
   const [absent, constant] = [group.importance.filter((row) => !levels(row)), group.importance.filter(isConstant)];
   const drawn = group.importance.filter((row) => levels(row) && !isConstant(row));
+  const isIdle = (row) => !row.within && !levels(row).some(([, , relativity]) => known(relativity) && relativity !== 1);
+  const first = drawn.slice(0, MOST_FEATURES).filter((row) => !isIdle(row));
+  const [idle, rest] = [drawn.filter(isIdle), drawn.filter((row) => !first.includes(row))];
   return [
-    drawn.slice(0, MOST_FEATURES).map((row) => featureFigure(group, row)),
-    drawn.length > MOST_FEATURES && more(counted(drawn.length - MOST_FEATURES, "weaker feature"), () =>
-      drawn.slice(MOST_FEATURES).map((row) => more(nameOf(row), () => featureFigure(group, row)))),
+    first.map((row) => featureFigure(group, row)),
+    idle.length > 0 && note(`The model finds no effect here for ${names(idle)}.`),
+    rest.length > 0 && more(counted(rest.length, "weaker feature"), () => rest.map((row) => more(nameOf(row), () => featureFigure(group, row)))),
     constant.length > 0 && note(`Every policy here is in the same level of ${names(constant)}.`),
     some(group.importance, "shap") && more("Each level against the book's baseline", () => [
       note("The feature's average part in taking these policies from the baseline, which is the model's figure for a typical policy in the",
@@ -136,7 +140,7 @@ function factorFigures(group) {
       [...drawn, ...constant].map((row) => more(nameOf(row), () => againstBaseline(group, row.feature))),
     ]),
     absent.length > 0 && html("p", { class: "notice", id: "left-out" },
-      `To keep this file small, it leaves out this group's levels of ${absent.length > 8 ? counted(absent.length, "feature") : names(absent)}. `,
+      `To keep this file small, it leaves out this group's levels of ${names(absent)}. `,
       "They are in the database, and in the group's own hand-out."),
   ].flat();
 }

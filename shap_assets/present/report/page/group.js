@@ -39,8 +39,8 @@ function bridgeFigure({ importance, whole }) {
   const steps = [...sorted, ...(rest.length ? [{ name: `${rest.length} others`, shap: sum(rest, "shap") }] : [])]
     .map(({ name, shap }) => ({ name, from: running, to: (running *= Math.exp(shap)) }));
   return figure({ id: "bridge" }, "What sets them apart from the book",
-    note("The baseline is the model's figure for a typical policy in the whole book. “Typical” is a geometric mean,",
-      `so it lies below this group's modelled average of ${rate(whole.model)}, which the dearest policies pull up.`),
+    note(`The baseline is the model's figure for a typical policy in ${data.ownModel ? "its own training data" : "the whole book"}.`,
+      `“Typical” is a geometric mean, so it tends to lie below this group's modelled average of ${rate(whole.model)}, which the dearest policies pull up.`),
     waterfall([{ name: "Baseline", to: data.baseline }, ...steps, { name: "Typical here", to: running }], []));
 }
 
@@ -53,7 +53,7 @@ function interactionFigure(group) {
     ["Average move", (row) => share(row.size), "chief"],
     ["Share of all pairs", (row) => share(row.share)],
   ]);
-  return pairs[0]?.size > 0 && figure({ id: "interactions", class: hasBridge(group) && "wide" }, "Features that act together",
+  return pairs[0]?.size > 0 && figure({ id: "interactions" }, "Features that act together",
     note(`How far a pair moves a policy's ${terms.rate}, up or down, beyond what each does alone. From a sample of the policies.`),
     draw(pairs.slice(0, MOST).filter((row) => row.size > 0)),
     pairs.length > MOST && more(`The ${pairs.length} strongest pairs`, () => draw(pairs)));
@@ -64,7 +64,7 @@ function dislocationFigure(group) {
   if (!bands.length) return null;
   const total = sum(bands, "policies");
   const name = ({ low, high }) => !known(low) ? `Down ${-high}% or more` : !known(high) ? `Up over ${low}%`
-    : high === 0 ? `No change, or down under ${-low}%` : low === 0 ? `Up to ${high}% more` : high < 0 ? `Down ${-high}% to ${-low}%` : `Up ${low}% to ${high}%`;
+    : high === 0 ? `No change, or down under ${-low}%` : low === 0 ? `Up ${high}% or less` : high < 0 ? `Down ${-high}% to ${-low}%` : `Up ${low}% to ${high}%`;
   const scale = linearScale([0, ...bands.map((row) => row.policies / total)], percentTick);
   return figure({ id: "dislocation" }, "Policies by change in price",
     note("The tariff is scaled to collect the same total over the whole book as the rates in force, so this shows only who gains and who loses.",
@@ -88,12 +88,13 @@ function whyAbsent(entry) {
 function showGroup(entry) {
   const group = loaded(entry);
   for (const node of document.querySelectorAll(".group-name")) node.textContent = entry.name;
+  const average = data.cap ? `average, with claims capped at ${count(data.cap)}` : "average";
   put("about", entry.about);
   put("findings", bullets(group ? findings(group) : [whyAbsent(entry)]));
   put("tiles", group && [
     tile("Policies", count(group.whole.policies)),
-    tile(`Actual ${terms.rate}`, rate(group.whole.actual), "average"),
-    tile(`Modelled ${terms.rate}`, rate(group.whole.model), "average"),
+    tile(`Actual ${terms.rate}`, rate(group.whole.actual), average),
+    tile(`Modelled ${terms.rate}`, rate(group.whole.model), average),
     tile("Actual over expected", ratio(group.whole.ratio), "A / E in the tables"),
   ]);
   byId("results").hidden = !group;

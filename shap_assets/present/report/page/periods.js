@@ -6,7 +6,7 @@ function benchmarkFigures(rows) {
   const periods = rows.filter((row) => known(row.period)).map((row) => ({ ...row, name: String(row.period) }));
   const quartiles = some(rows, "median");
   const figures = table(periods.length === 1 ? periods : rows, [
-    ["Period", (row) => String(row.period ?? "All"), "label"],
+    ["Period", (row) => String(row.period ?? "All"), "label short"],
     ["Policies", (row) => count(row.policies)],
     ["Actual", (row) => (known(row.actual) ? rate(row.actual) : TOO_FEW)],
     ["Model", (row) => rate(row.model)],
@@ -34,7 +34,7 @@ function mixFigure(changes) {
   const split = some(changes, "mix");
   const scale = linearScale([0, ...changes.flatMap((row) => (split ? [row.mix, row.rate] : [row.total]))], (tick) => percentTick(tick / 100), 3);
   const marks = (row, { bar }) => !known(row.total) ? TOO_FEW
-    : split ? [bar(0, row.mix, "current", [14, 34]), bar(0, row.rate, "model", [52, 34])] : bar(0, row.total);
+    : split ? [bar(0, row.mix, "current", [-7, 7]), bar(0, row.rate, "model", [0, 7])] : bar(0, row.total);
   return figure({ id: "mix" }, "Was it the mix of risks, or the rate?",
     note("Mix is the change due to insuring different risks. Rate is the rest: the change like for like. They compound to the total.",
       OF_PRICES ? "The total is for a typical policy (the geometric mean), so it can differ from the change in the average."

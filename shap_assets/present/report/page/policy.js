@@ -36,7 +36,7 @@ function showPolicy({ steps, standing, benchmarks }) {
   ].filter(Boolean);
   section("steps", figure({ id: "waterfall" }, `What each feature adds to ${terms.rate}`,
     note("The effects compound. A feature on which the policy and all its peers agree has none.",
-      "“Typical” is a geometric mean, so it lies below the peers' average, which the dearest policies pull up.",
+      "“Typical” is a geometric mean, so it tends to lie below the peers' average, which the dearest policies pull up.",
       hasAmounts && `${capital(terms.amount)} is for this policy's ${OF_PRICES ? "limit" : "exposure"}.`),
     waterfall(rows,
       [["This policy", (row) => row.value ?? "", "text"], ["Peers", (row) => row.peers ?? "", "text"]],
