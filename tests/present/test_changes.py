@@ -102,16 +102,19 @@ def test_another_target_is_not_compared(book):
 
 def test_format_1_is_compared_like_with_like(tmp_path):
     frame = generate(1500)
-    book = Book(tmp_path / "book", dearer(frame, frame.wind_cover & (frame.construction == "Frame"), 5))
+    book = Book(tmp_path / "book", dearer(frame, frame.wind_cover & (frame.construction == "Frame"), 10))
     book.publish()
-    assert (
-        book.value("SELECT max(abs(ln(relativity / shap_relativity))) FROM relativities WHERE peer_group = 'all'") > 0.2
-    )
-    old, new = (shutil.copyfile(book.database, tmp_path / f"{name}.duckdb") for name in ("old", "new"))
-    with duckdb.connect(old) as db:
-        db.execute("UPDATE release SET format_version = 1; ALTER TABLE release DROP model_id")
-        db.execute("UPDATE relativities SET relativity = shap_relativity; UPDATE importance SET importance_within = 1")
-    with duckdb.connect() as db:
-        db.execute(f"ATTACH '{new}' AS {CATALOG}; USE {CATALOG}")
-        note_changes(db, old)
-        assert db.sql("FROM changes").fetchall() == []
+
+    def subjects(version):
+        """Compare the release with itself, as format 1 would have put it."""
+        old, new = (shutil.copyfile(book.database, tmp_path / f"{name}{version}.duckdb") for name in ("old", "new"))
+        with duckdb.connect(old) as db:
+            db.execute(f"UPDATE release SET format_version = {version}; ALTER TABLE release DROP model_id")
+            db.execute("UPDATE relativities SET relativity = shap_relativity")
+            db.execute("UPDATE importance SET importance_within = 1")
+        with duckdb.connect() as db:
+            db.execute(f"ATTACH '{new}' AS {CATALOG}; USE {CATALOG}")
+            note_changes(db, old)
+            return {subject for (subject,) in db.sql("SELECT subject FROM changes").fetchall()}
+
+    assert subjects(1) == set() and subjects(2) == {"drivers", "relativities"}

@@ -19,12 +19,15 @@ LONG = "occupancy_of_the_insured_building_as_classified_by_the_broker_at_incepti
 ODD = "state=A%2C B+C & <script>"
 ROWS = """table => {
   const heads = [...table.tHead.rows[0].cells].map(cell => cell.matches('.strip') ? 'chart' : cell.textContent);
-  return [...table.tBodies[0].rows].map(row => Object.fromEntries([...row.cells].map((cell, at) => [heads[at], cell.textContent])));
+  return [...table.tBodies[0].rows].map(row =>
+    Object.fromEntries([...row.cells].map((cell, at) => [heads[at], cell.textContent])));
 }"""
 COLLISIONS = """() => [...document.querySelectorAll('.ruler, .plot > svg')].flatMap(axis => {
-  const boxes = [...axis.querySelectorAll('span, text')].map(node => [node.textContent, node.getBoundingClientRect()]).filter(([, box]) => box.width);
+  const boxes = [...axis.querySelectorAll('span, text')]
+    .map(node => [node.textContent, node.getBoundingClientRect()]).filter(([, box]) => box.width);
   return boxes.flatMap(([text, a], at) => boxes.slice(0, at)
-    .filter(([, b]) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom).map(([other]) => [text, other]));
+    .filter(([, b]) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)
+    .map(([other]) => [text, other]));
 })"""
 
 
