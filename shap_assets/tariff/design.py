@@ -14,10 +14,9 @@ from shap_assets.tariff.tables import Axis, Table
 
 # As shares of the variance of the model's log predictions:
 LEAST_BAND_GAIN = 5e-5
-LEAST_TABLE_GAINS, CLOSE_ENOUGH = (
-    (1e-3, 3e-4),
-    0.02,
-)  # the smaller tables are sought only if the tariff misses this much
+LEAST_TABLE_GAINS = 1e-3, 3e-4  # in the first round, and the second
+CLOSE_ENOUGH = 0.01  # a tariff that misses less has no second round
+
 PAIRED_FEATURES = 15  # the strongest, among which two-way tables are sought
 SHORTLIST = 40  # pairs that are tried again after the first choice
 MAX_CELLS = 2_000
@@ -66,13 +65,12 @@ def design(
 ) -> None:
     """Give `fit` its tables, starting from `axes`. Features in `numbers` may be banded again."""
     for axis in axes:
-        table = Table.flat(axis)
-        table.values = fit.anchor(table).copy()
-        fit.add(table)
+        fit.add(Table((axis,), fit.anchor(Table.flat(axis))))
     fit.improve(fit.tables, FIRST_SWEEPS)
     strongest = sorted(strength, key=lambda name: -strength[name])[:PAIRED_FEATURES]
+    pairable = [name for name in strength if name in strongest]
     for least_gain in LEAST_TABLE_GAINS:
-        _add_two_way_tables(fit, [name for name in strength if name in strongest], shape.two_way_tables, least_gain)
+        _add_two_way_tables(fit, pairable, shape.two_way_tables, least_gain)
         for number in numbers.values():
             _band_again(fit, number, shape.max_bands)
         if fit.unexplained < CLOSE_ENOUGH:

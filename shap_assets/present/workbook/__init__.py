@@ -39,6 +39,7 @@ def workbook(db: sql.Connection, group: Record, base_rate: float) -> bytes:
         review.dislocation(Sheet(book, "Dislocation", "Dislocation", columns=10), db, key)
     if _has_rows(db, "double_lift"):
         review.double_lift(Sheet(book, "Double lift", "Double lift", columns=10), db)
+    # Sheets stand in the order that they are added, but the calculator's formulas need the listing's places.
     calculator = Sheet(book, "Calculator", "Calculator", columns=1 + PRINTED_RISKS)
     for name, own in tables.items():
         if own[0]["feature_b"]:
@@ -72,8 +73,9 @@ def _feature_sheets(book: Workbook, db: sql.Connection, group: str, drivers: lis
         else:
             against = "the base level" if any(row["is_base"] for row in rows) else "the average"
             shown = [factors.with_interval(row, finest.get(name, [])) for row in rows]
-            margins = " The interval is the model's margin for these policies, put round the indicated relativity."
-            sheet.note(f"The whole book's tariff, against {against}." + margins * any("ci_low" in row for row in shown))
+            sheet.note(f"The whole book's tariff, against {against}.")
+            if any("ci_low" in row for row in shown):
+                sheet.note("The interval is the model's margin for these policies, put round the indicated relativity.")
             factors.one_way(sheet, shown)
         if rows and group == "all":  # on paper, the tariff's table says enough
             sheet.cells.print_area(0, 0, sheet.row - 1, sheet.columns - 1)

@@ -57,13 +57,11 @@ def remark(row: Record) -> str:
 
 
 def _overlaps(row: Record, other: Record) -> bool:
-    if all(own[key] is None for own in (row, other) for key in ("band_low", "band_high")) or MISSING_LEVEL in (
-        row["level"],
-        other["level"],
-    ):
+    """Whether two bands share a value, or two other levels are the same."""
+    lows, highs = ([own[end] for own in (row, other) if own[end] is not None] for end in ("band_low", "band_high"))
+    if not (lows or highs) or MISSING_LEVEL in (row["level"], other["level"]):
         return row["level"] == other["level"]
-    low = max(-inf if own["band_low"] is None else own["band_low"] for own in (row, other))
-    return low < min(inf if own["band_high"] is None else own["band_high"] for own in (row, other))
+    return max(lows, default=-inf) < min(highs, default=inf)
 
 
 def with_interval(row: Record, found: Sequence[Record]) -> Record:

@@ -77,7 +77,7 @@ def dislocation(sheet: Sheet, db: sql.Connection, group: str) -> None:
     rows = [found.get(band, {"band": band, "n_policies": 0, "current": None, "suppressed": False}) for band in BANDS]
     shown = [
         _moved(blanked(row, ("current", "proposed")))
-        | {"share": row["n_policies"] / total, "note": "too few" * row["suppressed"]}
+        | {"share": row["n_policies"] / total, "note": "too few" if row["suppressed"] else ""}
         for row in rows
     ]
     counts = [Column("band", "Change", TEXT), Column("n_policies", "Policies", COUNT), Column("share", "Share", SHARE)]
