@@ -17,5 +17,5 @@ def _project_files() -> list[Path]:
 
 
 # A run's log is in the UI, so the terminal shows only what goes wrong.
-_quiet = dg.Definitions(loggers={"console": dg.configured(dg.colored_console_logger)({"log_level": "ERROR"})})
-defs = dg.Definitions.merge(_quiet, *map(build_definitions, _project_files()))
+_loggers = {"console": dg.configured(dg.colored_console_logger)({"log_level": "ERROR"})}
+defs = dg.Definitions.merge(dg.Definitions(loggers=_loggers), *map(build_definitions, _project_files()))

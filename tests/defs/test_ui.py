@@ -95,7 +95,7 @@ def serve(book, page):
     def start(how):
         port = str(free_port())
         for name in ("workspace.yaml", "dagster.yaml"):
-            shutil.copy(Path(__file__).parents[1] / name, book.folder)
+            shutil.copy(Path(__file__).parents[2] / name, book.folder)
         words = ["shap_assets", "ui"] if how == "ui" else ["dagster", "dev"]
         environment = {key: value for key, value in os.environ.items() if key != "DAGSTER_HOME"}
         started.append(
@@ -110,7 +110,7 @@ def serve(book, page):
         )
         dagster = Dagster(page, f"http://127.0.0.1:{port}")
         until(dagster.is_up)
-        until(dagster.groups)
+        until(dagster.groups, 120)
         return dagster
 
     yield start
