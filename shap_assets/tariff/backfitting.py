@@ -22,7 +22,7 @@ class Backfit:
     Scores follow each step by that rule, and are made exact after each sweep.
 
     The predictions alone hardly say which of two correlated features has an effect, such as age and years licensed.
-    So each one-way table is also drawn, lightly, to the `effects` that the model gives its feature.
+    So each one-way table is also drawn, lightly, to what the two-way ones leave of the model's `effects`.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Backfit:
         self.cell_credibility = CELL_CREDIBILITY * np.sqrt(np.mean(self.information**2))
         self.tables: list[Table] = []
         self._masses: WeakKeyDictionary[Table, np.ndarray] = WeakKeyDictionary()
-        self._anchors: WeakKeyDictionary[Table, np.ndarray] = WeakKeyDictionary()
+        self._mean_effects: WeakKeyDictionary[Table, np.ndarray] = WeakKeyDictionary()
 
     @property
     def unexplained(self) -> float:
@@ -57,12 +57,12 @@ class Backfit:
             self._masses[table] = table.totals(self.information)
         return self._masses[table]
 
-    def anchor(self, table: Table) -> np.ndarray:
+    def mean_effects(self, table: Table) -> np.ndarray:
         """The mean effect in each cell of a one-way table, less the mean of all."""
-        if table not in self._anchors:
+        if table not in self._mean_effects:
             totals, mass = table.totals(self.information * self.effects[table.features[0]]), self.mass(table)
-            self._anchors[table] = (totals - mass * totals.sum() / mass.sum()) / (mass + TINY)
-        return self._anchors[table]
+            self._mean_effects[table] = (totals - mass * totals.sum() / mass.sum()) / (mass + TINY)
+        return self._mean_effects[table]
 
     def one_way(self, feature: str) -> Table:
         return next(table for table in self.tables if table.features == [feature])
@@ -109,8 +109,10 @@ class Backfit:
         """The table keeps a mean of 0, towards which thin levels lean."""
         (axis,), mass, old = table.axes, self.mass(table), table.values
         own = self._own_values(table)
+        paired = [other for other in self.tables if len(other.axes) == 2 and axis.feature in other.features]
+        left = self.mean_effects(table) - sum(other.main_effect(axis, self.mass(other)) for other in paired)
         centre = own @ mass / mass.sum()
-        table.values = axis.credibility * (own - centre + ANCHOR * self.anchor(table)) / (1 + ANCHOR)
+        table.values = axis.credibility * (own - centre + ANCHOR * (left - left @ mass / mass.sum())) / (1 + ANCHOR)
         if axis.direction:
             keep_monotone(table, axis, self.tables, mass)
         self._move((table.values + centre - old).take(table.cells))

@@ -30,13 +30,8 @@ def rebase(fit: Backfit, exposure: np.ndarray, fixed: Collection[str] = ()) -> N
 
 
 def _main_effect(table: Table, axis: Axis, weight: np.ndarray) -> np.ndarray:
-    """What a two-way table charges each class's own policies for not being in the base class.
-
-    `relativities` asks the model the same, so the one-way table that takes this over agrees with it.
-    """
-    values, weight = table.facing(axis.feature), table.facing(axis.feature, weight)
-    mix = np.where(weight.any(axis=1, keepdims=True), weight, weight.sum(axis=0))
-    effect = np.average(values - values[axis.base], axis=1, weights=mix)
+    """What the one-way table must take over from a two-way one, to agree with `relativities`."""
+    values, effect = table.facing(axis.feature), table.main_effect(axis, weight)
     if axis.direction and len(values[axis.ordered]) > 1:
         # A step between the columns' least and greatest keeps the rate monotone with this table or without it.
         steps = np.diff(values[axis.ordered], axis=0)

@@ -65,7 +65,7 @@ def design(
 ) -> None:
     """Give `fit` its tables, starting from `axes`. Features in `numbers` may be banded again."""
     for axis in axes:
-        fit.add(Table((axis,), fit.anchor(Table.flat(axis))))
+        fit.add(Table((axis,), fit.mean_effects(Table.flat(axis))))
     fit.improve(fit.tables, FIRST_SWEEPS)
     strongest = sorted(strength, key=lambda name: -strength[name])[:PAIRED_FEATURES]
     pairable = [name for name in strength if name in strongest]

@@ -73,6 +73,15 @@ class Table:
         grid = self.values if grid is None else grid
         return grid.reshape(len(grid), -1) if self.axes[0].feature == feature else grid.T
 
+    def main_effect(self, axis: Axis, weight: np.ndarray) -> np.ndarray:
+        """What a two-way table charges each class's own policies, of `weight` by cell, for not being in the base class.
+
+        `relativities` asks the model the same.
+        """
+        values, weight = self.facing(axis.feature), self.facing(axis.feature, weight)
+        mix = np.where(weight.any(axis=1, keepdims=True), weight, weight.sum(axis=0))
+        return ((values - values[axis.base]) * mix).sum(axis=1) / mix.sum(axis=1)
+
     def factor(self) -> Factor:
         """The table as it is published, with a row for each level."""
         relativities = np.full([len(axis.levels.labels) for axis in self.axes], np.nan)
