@@ -42,11 +42,8 @@ def plain(column: pa.ChunkedArray, timezone: str) -> pa.ChunkedArray:
     """Give integers, float64, booleans, dates, local times, text or MIXED. Lists and structures stay as they are."""
     kind, types = column.type, pa.types
     if isinstance(kind, pa.BaseExtensionType):
-        name = getattr(kind, "type_name", kind.extension_name)
         column = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
-        if name in ("uuid", "arrow.uuid"):
-            return _each(column, lambda value: str(UUID(bytes=value)))
-        return from_decimals(column) if name == "numeric" else plain(column, timezone)
+        return _each(column, lambda value: str(UUID(bytes=value))) if kind == pa.uuid() else plain(column, timezone)
     if types.is_dictionary(kind):
         return plain(column.cast(kind.value_type), timezone)
     if types.is_decimal(kind):

@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shap_assets.errors import UserError
 from shap_assets.reading import cells
@@ -17,6 +16,7 @@ from shap_assets.settings.data import Origin
 
 CONNECT_SECONDS = 30
 _LIBPQ = ("postgresql", "postgresql+psycopg", "postgresql+psycopg2")  # ADBC understands these drivers' URLs
+_AS_DIGITS = "::numeric::text"
 _SECRET = re.compile(r"pass|pwd|secret|token|key|credential|odbc_connect", re.IGNORECASE)
 
 
@@ -84,14 +84,24 @@ def _through_adbc(url: Any, query: str, timezone: str) -> pa.Table:
     address = " ".join(f"{key}='{value}'" for key, value in escaped.items())
     with adbc_driver_postgresql.dbapi.connect(address) as connection, connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION READ ONLY")
-        cursor.execute(query)
-        rows = cursor.fetch_arrow_table()
-        cursor.execute("SELECT 1::money")  # money arrives in the server's smallest coin
-        coins = float(cursor.fetch_arrow_table()[0][0].as_py())
-    for at, field in enumerate(rows.schema):
-        if (field.metadata or {}).get(b"POSTGRESQL:type") == b"money":
-            rows = rows.set_column(at, field.name, pc.divide(rows[at].cast(pa.float64()), coins))
-    return pa.table([cells.plain(column, timezone) for column in rows.columns], rows.column_names)
+        schema = cursor.adbc_execute_schema(query)
+        casts = list(map(_cast_on_server, schema))
+        aliases = [f"c{at}" for at in range(len(schema))]
+        selected = ", ".join(alias + cast for alias, cast in zip(aliases, casts, strict=True))
+        cursor.execute(f"SELECT {selected} FROM ({query}) AS given ({', '.join(aliases)})")
+        fetched = cursor.fetch_arrow_table().columns
+    columns = [
+        cells.from_decimals(column) if cast == _AS_DIGITS else cells.plain(column, timezone)
+        for column, cast in zip(fetched, casts, strict=True)
+    ]
+    return pa.table(columns, schema.names)
+
+
+def _cast_on_server(field: pa.Field) -> str:
+    """The driver would give money in cents, numerics slowly, and types such as uuid as bare bytes."""
+    if field.metadata[b"POSTGRESQL:type"] in (b"numeric", b"money"):
+        return _AS_DIGITS
+    return "::text" if isinstance(field.type, pa.BaseExtensionType) or pa.types.is_interval(field.type) else ""
 
 
 def _through_sqlalchemy(url: Any, query: str, timezone: str) -> pa.Table:

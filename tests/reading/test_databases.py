@@ -37,6 +37,7 @@ def server():
         engine = create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT")
         FRAME.to_sql("policies", engine, index=False, dtype={"premium": Numeric(12, 2), "exposure": Numeric(30, 20)})
         with engine.connect() as connection:
+            connection.exec_driver_sql("CREATE DOMAIN price AS numeric(9, 3); CREATE TYPE band AS ENUM ('high')")
             yield url, connection.exec_driver_sql
 
 
@@ -104,12 +105,19 @@ def test_the_fingerprint_follows_the_content_not_the_order(execute):
     assert len({fetched(f"VALUES {some}").fingerprint for some in [*rows, "(2, 'b'), (2, 'b')"]}) == 6
 
 
+def test_the_order_of_a_query_is_kept(execute):
+    rows = fetched("WITH own AS (SELECT * FROM policies) SELECT premium FROM own ORDER BY premium DESC").rows
+    assert rows["premium"].to_pylist() == sorted(FRAME.premium, reverse=True)
+
+
 def test_the_servers_types(execute):
     columns = {
         "202400000000000101.00::numeric": ("id", "202400000000000101"),
         "1e30::numeric + 1": ("id", str(10**30 + 1)),
         "0.03::numeric(9, 4)": ("number", 0.03),
         "1234.5::money": ("number", 1234.5),
+        "1.234::price": ("number", 1.234),
+        "'high'::band": ("label", "high"),
         "0.03::real": ("number", 0.03),
         "'80000000-0000-0000-0000-00000000000a'::uuid": ("id", "80000000-0000-0000-0000-00000000000a"),
         r"'\xff01'::bytea": ("id", "ff01"),
@@ -118,7 +126,7 @@ def test_the_servers_types(execute):
         "NULL::numeric": ("number", None),
     }
     query = ", ".join(f"{text} AS c{at}" for at, text in enumerate(columns)) + ", '1 day'::interval AS i, ARRAY[1] AS a"
-    source = Source(None, Data(url_env="POLICIES_URL", query=f"SELECT {query}"), timezone="Europe/Berlin")
+    source = Source(None, Data(url_env="POLICIES_URL", query=f"SELECT {query}", decimal=","), timezone="Europe/Berlin")
     parsed = source.read([(f"c{at}", reading) for at, (reading, _) in enumerate(columns.values())])
     assert [str(column.values[0].as_py()) for column in parsed.values()] == [str(x) for _, x in columns.values()]
 
