@@ -71,7 +71,8 @@ class Pricer:
             return "flag"
         if pa.types.is_date(stored) or (name in data.term and len(data.term) == 2):
             return date
-        return date if name in self.project.features.kinds and source.guess(name, share=0.5) == "date" else "number"
+        is_dated = name in self.project.features.kinds and source.guess(name, share=0.5, rows=300) == "date"
+        return date if is_dated else "number"
 
     def _as_stored(self, name: str, column: Any) -> Any:
         stored = self.schema.field(name).type
@@ -103,8 +104,10 @@ class Pricer:
                 kind = self.project.features.kinds[name]
                 cursor.register("__risks", with_column(risks, "__at", np.arange(len(risks))))
                 with sql.user_sql(f"[features.expressions] {name}"):
-                    query = f"SELECT CAST({sql.enclosed(text)} AS {FEATURE_TYPES[kind]}) FROM __risks ORDER BY __at"
-                    column = cursor.sql(query).to_arrow_table().column(0)
+                    value = f"CAST({sql.enclosed(text)} AS {FEATURE_TYPES[kind]})"
+                    column = (
+                        cursor.sql(f"SELECT {value} FROM __risks AS policies ORDER BY __at").to_arrow_table().column(0)
+                    )
                 risks = with_column(risks, name, as_feature(column, kind))
                 moved.add(name)
         return risks

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from shap_assets import sql
-from shap_assets.comparing.profiles import value_text
 from shap_assets.comparing.risks import Pricer, apart, by_row, known, with_column
 from shap_assets.comparing.sides import Side
 from shap_assets.errors import UserError, suggestion
@@ -122,9 +121,13 @@ def _categories(pricer: Pricer, name: str) -> list[str]:
     return [label for (label,) in pricer.db.execute(query).fetchall()]
 
 
+def _is_missing(cell: Any) -> bool:
+    return cell == MISSING_LEVEL if isinstance(cell, str) else pa.array([cell], from_pandas=True).null_count == 1
+
+
 def _values(pricer: Pricer, name: str, cells: list[Any]) -> pa.ChunkedArray:
     """Read the values as the book's column was read, and refuse a slip of the keys."""
-    texts = [None if cell != cell or value_text(cell) == MISSING_LEVEL else str(cell) for cell in cells]
+    texts = [None if _is_missing(cell) else str(cell) for cell in cells]
     columns = pricer.read(pricer.source_of(pa.table({name: pa.array(texts, pa.string())}), "--set"), [name])
     for _, rows, expected in columns.unreadable:
         raise UserError(f"{name} cannot be {texts[rows.argmax()]!r}, which is not {expected}")

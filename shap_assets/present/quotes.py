@@ -2,7 +2,7 @@
 
 from shap_assets import sql
 from shap_assets.comparing.quoting import Quotes
-from shap_assets.present.waterfall import Row, Units, counted, waterfall_text
+from shap_assets.present.waterfall import LOADED_ROWS, Row, Units, counted, waterfall_text
 
 
 def quotes_text(db: sql.Connection, quotes: Quotes) -> str:
@@ -19,7 +19,7 @@ def quotes_text(db: sql.Connection, quotes: Quotes) -> str:
         if quote["range_group"]:
             lines += ["", _range(quote, units)]
         blocks.append("\n".join([*lines, *(f"Caution: {flag}." for flag in flags)]))
-    return "\n".join(["\n\n\n".join(blocks), *units.loading_note(with_tariff=True)])
+    return "\n".join(["\n\n\n".join(blocks), *units.loading_note(LOADED_ROWS)])
 
 
 def _range(quote: Row, units: Units) -> str:

@@ -49,7 +49,9 @@ def csv_text(rows: Any) -> str:
     if isinstance(rows, list):
         write_csv(stream, [list(rows[0]), *(list(record.values()) for record in rows)])
     else:
-        write_csv(stream, [rows.column_names, *zip(*rows.to_pydict().values(), strict=True)])
+        write_csv(stream, [rows.column_names])
+        columns = [own.to_pylist() if own.type == "double" else map(_inert, own.to_pylist()) for own in rows.columns]
+        csv.writer(stream, lineterminator="\n").writerows(zip(*columns, strict=True))
     return stream.getvalue()
 
 

@@ -7,10 +7,10 @@ from shap_assets import sql
 from shap_assets.comparing import PRICE_KINDS
 from shap_assets.comparing.sides import Side
 from shap_assets.present.terminal import table
-from shap_assets.present.wording import TERMS, Terms, ordinal
+from shap_assets.present.wording import TERMS, Terms, ordinal, rate_format
 
 Row = dict[str, Any]
-LOW_RATE = 0.001  # below this, the usual decimals would show only two figures
+LOADED_ROWS = "only the rows that say so"
 
 # A policy counts as half above itself and half below, as does any other with the same figure.
 _RANKS = """count(*) AS peers, count(DISTINCT b.__unit) AS holders,
@@ -58,9 +58,11 @@ class Units:
     def rate(self, rate: float | None) -> str:
         if rate is None:
             return ""
-        if self.terms.format.endswith("%") and self.baseline < LOW_RATE:
-            return f"{rate:.4%}"
-        return self.money(rate, self.baseline) if self.rate_is_money else format(rate, self.terms.format)
+        return (
+            self.money(rate, self.baseline)
+            if self.rate_is_money
+            else format(rate, rate_format(self.kind, self.baseline))
+        )
 
     def money(self, amount: float | None, like: float | None = None, sign: str = "") -> str:
         """Write an amount with as many decimals as suit `like`."""
@@ -69,14 +71,14 @@ class Units:
         digits = 3 if self.kind == "frequency" else 0 if abs(like or amount) >= 1000 else 2
         return f"{amount:{sign}z,.{digits}f}"
 
-    def loading_note(self, with_tariff: bool = False) -> list[str]:
+    def loading_note(self, included_in: str = "none of these figures") -> list[str]:
         if self.loading == 1:
             return []
-        note = (
-            "Model and actual figures leave out any excess over the cap, and recoveries. "
-            f"The loading for those is ×{self.loading:.3f}"
-        )
-        return ["", f"{note}: only the tariff's price includes it." if with_tariff else f"{note}, and is not included."]
+        return [
+            "",
+            "Model and actual figures leave out any excess over the cap, and any recoveries.",
+            f"The loading for those, ×{self.loading:.3f}, is in {included_in}.",
+        ]
 
 
 def percent(change: float | None) -> str:
@@ -84,7 +86,9 @@ def percent(change: float | None) -> str:
 
 
 def counted(side: Side) -> str:
-    return f"policy {side.label}" if side.kind == "policy" else f"{side.label} ({side.n_policies:,} policies)"
+    if side.kind == "policy":
+        return f"policy {side.label}"
+    return f"{side.label} ({'one policy' if side.is_one_policy else f'{side.n_policies:,} policies'})"
 
 
 def waterfall_text(steps: list[Row], units: Units, start: str = "Baseline", tariff: Row | None = None) -> str:
@@ -109,6 +113,9 @@ def waterfall_text(steps: list[Row], units: Units, start: str = "Baseline", tari
         rows.append(move("unexplained", gap))
     if gap:
         rows.append(level("Actual" if gap["rate"] else "Actual (no claims)", gap))
+    if units.loading != 1:
+        loaded = {key: effects[-1][key] and effects[-1][key] * units.loading for key in ("rate", "amount")}
+        rows.append(level("Model, with the loading", loaded))
     if tariff:
         rows.append(level("Tariff" if units.loading == 1 else "Tariff, with the loading", tariff))
 
@@ -125,7 +132,9 @@ def policy_text(db: sql.Connection, policy: Side, steps: list[Row], peers: Side 
     units = Units.of(db)
     title = f"Policy {policy.label}" + (f", against {counted(peers)}" if peers else "")
     waterfall = waterfall_text(steps, units, "Peers, by the model" if peers else "Baseline")
-    return "\n".join([title, "", waterfall, *units.loading_note(), "", _percentiles(db, policy, peers, units)])
+    return "\n".join(
+        [title, "", waterfall, *units.loading_note(LOADED_ROWS), "", _percentiles(db, policy, peers, units)]
+    )
 
 
 def _percentiles(db: sql.Connection, policy: Side, peers: Side | None, units: Units) -> str:

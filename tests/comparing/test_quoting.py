@@ -82,7 +82,8 @@ def test_only_the_tariff_includes_the_loading(claims, claimed, tmp_path, capsys)
     assert quotes.unexplained_pct[frame.claims == 0].isna().all()
     frame[:1].to_csv(tmp_path / "q.csv", index=False)
     assert claims.cli("explain", "--quotes", tmp_path / "q.csv") == 0
-    assert "only the tariff's price includes it" in capsys.readouterr().out
+    loaded = [line.split()[-1] for line in capsys.readouterr().out.splitlines() if "with the loading" in line]
+    assert loaded == [f"{amount:,.0f}" for amount in (quotes.amount[0] * quotes.loading[0], quotes.tariff_amount[0])]
 
 
 def test_a_premium_alone_reads_in_money_and_dates_are_read_as_the_books_were(tmp_path, capsys):
