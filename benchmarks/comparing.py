@@ -14,7 +14,8 @@ from measure import command, header, row, timed, write_project
 from shap_assets.graph.refresh import Refresh
 from shap_assets.settings.loading import load_project
 
-YEARS, REPEATS = 5, 3
+YEARS = 5
+REPEATS = 2  # the best is taken, as the first may compile a kernel
 BARE_IMPORT = [sys.executable, "-c", "import xgboost, numba, duckdb, pandas"]
 COMMANDS = {
     "compare, two groups": ["compare", "x0=level 1", "x0=level 2"],
@@ -52,8 +53,6 @@ def step_seconds(folder, name):
 def main(rows, folder):
     write_dated_project(folder, rows)
     first = command(folder, "refresh")
-    for words in COMMANDS.values():  # compiles any kernel that the refresh did not need
-        command(folder, *words)
     bare = timed(lambda: subprocess.run(BARE_IMPORT, check=True), REPEATS)
     header(f"{rows:,} policies", "Seconds", "Over (1.5 × a bare import + 2 s)")
     row("import xgboost, numba, duckdb, pandas", bare, "")
