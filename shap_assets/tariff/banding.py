@@ -10,6 +10,7 @@ from shap_assets.factors.levels import roundest
 
 MAX_SINGLE_VALUES = 150  # a number with more is cut only near these quantiles
 QUANTILES = np.concatenate([[0, 0.001, 0.003, 0.007], np.linspace(0.0125, 0.9875, 79), [0.993, 0.997, 0.999, 1]])
+CROWDED = 0.06  # of the rows, between two edges
 LEAST_ROWS, LEAST_SHARE = 10, 0.001  # of the rows, in a band
 
 
@@ -25,7 +26,8 @@ def candidate_edges(x: np.ndarray, unit: np.ndarray, least_units: int, most: int
     x, unit = x[order], unit[order]
     lowest, highest = _reached(x, unit, least_units), _reached(x[::-1], unit[::-1], least_units)
     points = x[np.append(True, x[1:] > x[:-1])]
-    if len(points) > MAX_SINGLE_VALUES:
+    is_continuous = len(points) > MAX_SINGLE_VALUES
+    if is_continuous:
         points = np.unique(x[(QUANTILES * (len(x) - 1)).astype(int)])
     edges = []
     for low, high in pairwise(points.tolist()):
@@ -35,7 +37,14 @@ def candidate_edges(x: np.ndarray, unit: np.ndarray, least_units: int, most: int
             edges.append(roundest(low, high))
         else:
             edges.append(roundest(low + (high - low) / 100, high))
-    return np.array(edges)
+    return _rounder(np.array(edges), x) if is_continuous else np.array(edges)
+
+
+def _rounder(edges: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Keep the edges of two digits, and longer ones only where those leave a crowded gap, as they do among years."""
+    is_short = np.array([float(f"{edge:.2g}") == edge for edge in edges], bool)
+    gaps = np.diff(np.searchsorted(ordered, edges[is_short], "right"), prepend=0, append=len(ordered))
+    return edges[is_short | (gaps[np.searchsorted(edges[is_short], edges)] > CROWDED * len(ordered))]
 
 
 def _reached(ordered: np.ndarray, unit: np.ndarray, count: int) -> float:
