@@ -69,12 +69,13 @@ def against_a_background():
     from woodelf import WoodelfExplainer
 
     model, rows = models.model(levels=()), models.table(2 * MILLION, levels=())
-    header("All numeric, depth 6", "Ours (s)", "woodelf (s)", "Times faster", "Largest difference")
-    X, background, theirs = rows[:100_000], rows[100_000:200_000], []
+    header("All numeric, depth 6", "Ours (s)", "woodelf (s)", "Times faster", "Difference from shap, 100 against 100")
+    X, background = rows[:100_000], rows[100_000:200_000]
     ours = timed(lambda: explain(model, X, background), 3)
-    seconds = timed(lambda: theirs.append(WoodelfExplainer(model, background).shap_values(X, verbose=False)))
-    difference = np.abs(explain(model, X, background).values - theirs[0]).max()
-    row("100,000 rows against 100,000", ours, seconds, seconds / ours, f"{difference:.0e}")
+    theirs = timed(lambda: WoodelfExplainer(model, background).shap_values(X, verbose=False))
+    reference = shap.TreeExplainer(model, background[:100], feature_perturbation="interventional").shap_values(X[:100])
+    difference = np.abs(explain(model, X[:100], background[:100]).values - reference).max()
+    row("100,000 rows against 100,000", ours, theirs, theirs / ours, f"{difference:.0e}")
     row("1,000,000 against 1,000,000", timed(lambda: explain(model, rows[:MILLION], rows[MILLION:])), "", "", "")
 
 

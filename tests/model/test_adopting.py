@@ -74,7 +74,7 @@ def test_a_category_that_an_existing_model_has_not_seen_is_counted(book):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model": {"offset": False}}, "is_balanced failed.*offset"),
+        ({"model": {"offset": False}}, "offset.*is_balanced failed"),
         ({"model": {"offset": None}}, "needs offset = true or false"),
         ({"features": {"boolean": []}}, "has the features .*wind_cover.* but"),
         (
