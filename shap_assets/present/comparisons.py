@@ -60,4 +60,6 @@ def what_if_text(db: sql.Connection, policy: Side, cases: "WhatIf") -> str:
     ]
     cautions = [f"Caution: in some rows {flag}." for flag in cases.cautions]
     lines = [f"Policy {policy.label}", "", table(header, rows, right=range(1 + cases.given.num_columns, len(header)))]
-    return "\n".join([*lines, *([""] if cautions else []), *cautions, *units.loading_note("only the tariff's price")])
+    return "\n".join(
+        [*lines, *([""] if cautions else []), *cautions, *units.loading_note("Only the tariff's price includes it")]
+    )

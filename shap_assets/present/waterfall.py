@@ -10,7 +10,7 @@ from shap_assets.present.terminal import table
 from shap_assets.present.wording import TERMS, Terms, ordinal, rate_format
 
 Row = dict[str, Any]
-LOADED_ROWS = "only the rows that say so"
+LOADED_ROWS = "Only the rows that say so include it"
 
 # A policy counts as half above itself and half below, as does any other with the same figure.
 _RANKS = """count(*) AS peers, count(DISTINCT b.__unit) AS holders,
@@ -71,13 +71,13 @@ class Units:
         digits = 3 if self.kind == "frequency" else 0 if abs(like or amount) >= 1000 else 2
         return f"{amount:{sign}z,.{digits}f}"
 
-    def loading_note(self, included_in: str = "none of these figures") -> list[str]:
+    def loading_note(self, where: str = "No figure here includes it") -> list[str]:
         if self.loading == 1:
             return []
         return [
             "",
             "Model and actual figures leave out any excess over the cap, and any recoveries.",
-            f"The loading for those, ×{self.loading:.3f}, is in {included_in}.",
+            f"The loading for those is ×{self.loading:.3f}. {where}.",
         ]
 
 

@@ -81,7 +81,7 @@ def test_no_claims_is_not_called_unexplained(claims, claimed, capsys):
         assert claims.cli(*words) == 0
         said = capsys.readouterr().out
         assert "unexplained" not in said and "-100.0%" not in said
-        assert f"×{claims.value('SELECT loading FROM release'):.3f}, is in " in said
+        assert f"×{claims.value('SELECT loading FROM release'):.3f}. " in said
     assert np.isnan(claims.query("FROM explain_policy(?)", free).impact_pct.iloc[-1])
     steps = claimed.compare("claims = 0", "all")
     assert np.isfinite(steps.rate[:-1]).all() and steps.iloc[-1, 2:].isna().all()
