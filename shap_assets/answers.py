@@ -86,7 +86,7 @@ def project_now(db: sql.Connection, file: Path) -> "Project":
     try:
         return load_project(file)
     except UserError as mistake:
-        log.warning("Using the settings that the release was made with, because of a mistake in %s", mistake)
+        log.warning("%s. Until that is mended, the settings that the release was made with are used", mistake)
         return parse_project(sql.scalar(db, "SELECT project_file FROM release"), file)
 
 

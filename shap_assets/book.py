@@ -147,7 +147,10 @@ class Book:
     def write(self, out: PathText, content: bytes) -> Path:
         """Write a file, unless that would replace one which shap-assets did not write or somebody has changed."""
         path = Path(out).expanduser()
-        write_output(self._place.state, path, content)
+        try:
+            write_output(self._place.state, path, content)
+        except PermissionError:
+            raise UserError(f"{path} cannot be written, for lack of permission: choose another with --out") from None
         log.info("Wrote %s", path)
         return path
 
