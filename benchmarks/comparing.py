@@ -36,7 +36,7 @@ def write_dated_project(folder, rows):
     book["premium"] *= 1.04 ** (book.year - 2020)
     book.to_parquet(folder / "policies.parquet")
     for n in (10, 10_000, 100_000):
-        book[:n].to_csv(folder / f"{n}.csv", index=False)
+        book.iloc[np.arange(n) % rows].to_csv(folder / f"{n}.csv", index=False)
     file = folder / "shap_assets.toml"
     text = file.read_text().replace("numeric = [", "numeric = ['year', ")
     file.write_text(text.replace("[target]", 'period = "year"\nsplit_by = "client"\n[target]'))
