@@ -28,11 +28,18 @@ def cpu_seconds(function):
 
 
 def in_a_browser(report):
-    """Seconds to open the report, and to show another group."""
+    """Seconds to open the report, the CPU seconds that its page took, and seconds to show another group."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Performance.enable")
         opening = timed(lambda: (page.goto(report.as_uri()), page.wait_for_selector("body[data-drawn=all]")))
-        return opening, timed(lambda: (page.select_option("#group", index=2), page.inner_text("#findings")))
+        metrics = {metric["name"]: metric["value"] for metric in devtools.send("Performance.getMetrics")["metrics"]}
+        return (
+            opening,
+            metrics["ProcessTime"],
+            timed(lambda: (page.select_option("#group", index=2), page.inner_text("#findings"))),
+        )
 
 
 def comparing(database, folder):
@@ -78,6 +85,7 @@ if __name__ == "__main__":
         "Features shown",
         "Write, CPU s",
         "Open, s",
+        "Open, CPU s",
         "Change group, s",
         "`changes`, CPU s",
     )

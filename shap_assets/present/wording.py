@@ -46,12 +46,12 @@ def rate_format(target: str, typical: float | None) -> str:
 
 
 def spelt(numbers: Iterable[float], exact: bool = False) -> dict[float, str]:
-    """Write one feature's values. Unless `exact`, long ones are rounded as far as keeps them all apart."""
+    """Write one feature's values. Unless `exact`, if any is long they are all rounded, as far as keeps them apart."""
     values = set(numbers)
     comma = "" if all(1700 <= value <= 2200 for value in values) else ","  # years have none
+    short = exact or all(float(f"{value:.5g}") == value for value in values)
 
     def word(value: float, digits: int) -> str:
-        short = exact or float(f"{value:.5g}") == value
         text = repr(float(value)) if short else f"{value:.{digits + (1000 <= abs(value) < 10_000)}g}"
         return format(Decimal(text).normalize(), f"z{comma}f").replace("-", "−")
 

@@ -11,7 +11,8 @@ from shap_assets.present.report.scope import Row, Scope
 from shap_assets.present.wording import level_words
 from shap_assets.reading.values import MISSING_LEVEL
 
-MOST_TARIFF_ROWS, MOST_GRID_CELLS = 40_000, 2_500  # in all, and in a two-way table; larger tables are left to exports
+MOST_TARIFF_BYTES, ROW_BYTES = 3_000_000, 40  # past this, or the next, a table is left to the exports
+MOST_GRID_CELLS = 2_500
 CHECKS = {  # in the reader's words, where their own messages are an engineer's
     "shap_adds_up": "Every policy's effects add up to the model's own prediction",
     "agrees_with_shap": "On a sample, the effects agree with a second, independent calculation",
@@ -33,11 +34,12 @@ def tariff(scope: Scope) -> list[dict[str, Any]]:
     sizes = sql.records(
         scope.db,
         """SELECT factor, feature_a, feature_b, count(*) AS n_rows,
-            n_rows <= CASE WHEN feature_b IS NULL THEN $1 ELSE $2 END AS small,
-            small AND sum(n_rows) FILTER (small) OVER (ORDER BY n_rows, factor) <= $1 AS fits
+            sum(strlen(level) + $3) AS bytes, feature_b IS NULL OR n_rows <= $2 AS readable,
+            readable AND sum(bytes) FILTER (readable) OVER (ORDER BY bytes, factor) <= $1 AS fits
         FROM (SELECT *, row_number() OVER () AS place FROM tariff) GROUP BY 1, 2, 3 ORDER BY min(place)""",
-        MOST_TARIFF_ROWS,
+        MOST_TARIFF_BYTES,
         MOST_GRID_CELLS,
+        ROW_BYTES,
     )
     cells = defaultdict(list)
     query = """SELECT factor, level_a, level_b, n_policies, round(relativity, 3) AS selected,

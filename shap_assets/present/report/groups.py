@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shap_assets.present.report import levels
-from shap_assets.present.report.packing import joined, packed, shown
+from shap_assets.present.report.packing import joined, packed, shown, size
 from shap_assets.present.report.scope import Scope
 
 SUMMARY_SHARE = 0.6  # of the room, for all but the levels: past it, the smallest groups are left out
+NAMES_SHARE = 0.3  # for the levels' names: past it, the features with the most are left out
+SCRIPT_BYTES = 70  # of the tags around a group's figures
 
 
 class _Part(NamedTuple):
@@ -91,14 +93,21 @@ def embed(scope: Scope, keys: list[str], room: int, handout: bool = False) -> Em
             tables[key][name] = rows
     kept, used = [], 0
     for key in keys:
-        size = len(joined(tables[key])) + 100
-        if used + size > SUMMARY_SHARE * room:
+        own = len(joined(tables[key])) + SCRIPT_BYTES
+        if used + own > SUMMARY_SHARE * room:
             break
         kept.append(key)
-        used += size
+        used += own
     features = levels.names(scope, handout)
-    used += len(str(features).encode())
-    for key, position, fine, base, rows in levels.figures(scope, kept, room - used, handout):
+    sizes, named = list(map(size, features)), []
+    spare = NAMES_SHARE * room
+    for position in sorted(range(len(features)), key=sizes.__getitem__):
+        spare -= sizes[position]
+        if spare > 0:
+            named.append(position)
+        else:
+            features[position] |= {"levels": {}, "bands": {}}
+    for key, position, fine, base, rows in levels.figures(scope, kept, named, room - used - size(features), handout):
         tables[key][f"{'bands' if fine else 'levels'} {position}"] = rows
         if base and not fine:
             tables[key][f"base {position}"] = str(base)

@@ -114,7 +114,9 @@ def _among(scope: Scope, own: Row, peers: Side) -> dict[str, Row]:
             text = level_words(str(value).lower() if kind == "boolean" else value, kind)
         theirs = f"{same:.0%} the same"
         if quartiles and quartiles[0] < quartiles[1]:
-            theirs = f"middle half {' to '.join(map(spelt(quartiles).__getitem__, quartiles))}"
+            low, high = map(round, quartiles) if name in scope.whole_numbers else quartiles
+            words = spelt([low, high])
+            theirs = f"middle half {words[low]} to {words[high]}"
         found[name] = {"value": text, "peers": theirs}
     return found
 

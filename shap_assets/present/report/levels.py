@@ -36,7 +36,9 @@ def _all_levels(scope: Scope) -> str:
         UNION ALL BY NAME SELECT true AS fine, * FROM {scope["curves"]})"""
 
 
-def figures(scope: Scope, groups: list[str], room: int, handout: bool) -> list[tuple[str, int, bool, int | None, str]]:
+def figures(
+    scope: Scope, groups: list[str], positions: list[int], room: int, handout: bool
+) -> list[tuple[str, int, bool, int | None, str]]:
     """Return the group, the feature's position, whether the bands are fine, the base level, and the rows as JSON.
 
     A feature is on the page whole or not at all. The book's come first, and then each group's strongest, while
@@ -52,7 +54,7 @@ def figures(scope: Scope, groups: list[str], room: int, handout: bool) -> list[t
         ) AS place
         FROM (SELECT peer_group, feature, count(*) AS n_rows FROM levels GROUP BY ALL)
         JOIN {scope["importance"]} USING (peer_group, feature) JOIN features USING (feature)
-        WHERE peer_group IN (SELECT unnest($groups))
+        WHERE peer_group IN (SELECT unnest($groups)) AND position IN (SELECT unnest($positions))
     ), likely AS (
         FROM wanted QUALIFY sum(n_rows) OVER (ORDER BY place) * {LEAST_ROW_BYTES} <= {room}
     ), marked AS (
@@ -75,7 +77,7 @@ def figures(scope: Scope, groups: list[str], room: int, handout: bool) -> list[t
     FROM pooled GROUP BY place, peer_group, position, fine
     QUALIFY sum(strlen(packed) + 40) OVER (ORDER BY place) <= {room}
     ORDER BY place, fine"""
-    return scope.db.execute(query, {"groups": groups}).fetchall()
+    return scope.db.execute(query, {"groups": groups, "positions": positions}).fetchall()
 
 
 def names(scope: Scope, handout: bool) -> list[dict[str, Any]]:

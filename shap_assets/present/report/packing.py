@@ -1,6 +1,8 @@
 """Turn rows of numbers into compact JSON inside DuckDB, which is many times quicker than doing so in Python."""
 
+import json
 from collections.abc import Iterable
+from typing import Any
 
 
 def packed(columns: Iterable[str], order: str) -> str:
@@ -12,6 +14,12 @@ def packed(columns: Iterable[str], order: str) -> str:
 def shown(column: str, decimals: int) -> str:
     """A figure to the digits that the page shows, and NULL where the row has too few policyholders."""
     return f"CASE WHEN NOT suppressed THEN round({column}, {decimals}) END"
+
+
+def size(value: Any) -> int:
+    """At least the bytes that a value takes on the page, where each character of markup is escaped in six."""
+    text = json.dumps(value, separators=(",", ":"))
+    return len(text) + 5 * sum(map(text.count, "<>&'"))
 
 
 def joined(parts: dict[str, str]) -> str:

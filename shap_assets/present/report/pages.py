@@ -13,6 +13,7 @@ import jinja2
 from shap_assets import sql
 from shap_assets.present.report import book
 from shap_assets.present.report.groups import Embedded, embed
+from shap_assets.present.report.packing import size
 from shap_assets.present.report.scope import Row, Scope
 from shap_assets.present.wording import condition_words, group_words, why_no_intervals
 
@@ -111,7 +112,7 @@ def _report(scope: Scope) -> str:
         "baseline": exp(scope.release["baseline"]),
         "tariff": book.tariff(scope),
         "summary": summary,
-        "average": round(by_size[0]["predicted"], scope.rate_decimals),
+        "average": by_size[0]["predicted"],
         "lift": book.lift(scope),
         "doubleLift": book.double_lift(scope),
         "metrics": book.metrics(scope),
@@ -119,7 +120,7 @@ def _report(scope: Scope) -> str:
         "ownModel": "path" in params,
         "noIntervals": None if has_intervals else why_no_intervals(params),
     }
-    room = MOST_BYTES - FRAME_BYTES - len(json.dumps(data)) - len(json.dumps(groups))
+    room = MOST_BYTES - FRAME_BYTES - size(data)
     return render(
         "report.html",
         scope,

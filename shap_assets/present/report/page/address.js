@@ -19,7 +19,10 @@ function follow(scroll) {
   if (scroll) byId(asked.get("section"))?.scrollIntoView();
 }
 
-put("group", data.groups.map(({ key, name, suppressed }) => new Option(suppressed ? `${name} (suppressed)` : name, key)));
+put(
+  "group",
+  data.groups.map(({ key, name, suppressed }) => new Option(suppressed ? `${name} (suppressed)` : name, key)),
+);
 picker.addEventListener("change", () => {
   location.hash = addressOf(picker.value);
   follow(false);

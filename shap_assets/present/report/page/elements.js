@@ -48,10 +48,22 @@ function section(id, ...content) {
 /** A column is [heading, a function from a row to its cell, a class]. One that is false is left out. */
 function table(rows, columns, rowClass = (row) => row.class) {
   const shown = columns.filter(Boolean);
-  const head = html("tr", {}, shown.map(([heading, , kind]) => html("th", { class: kind, scope: "col" }, heading)));
+  const head = html(
+    "tr",
+    {},
+    shown.map(([heading, , kind]) => html("th", { class: kind, scope: "col" }, heading)),
+  );
   const line = (row) =>
-    html("tr", { class: rowClass(row) }, shown.map(([, cell, kind]) => html("td", { class: kind }, cell(row))));
-  return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, head), html("tbody", {}, rows.map(line))));
+    html(
+      "tr",
+      { class: rowClass(row) },
+      shown.map(([, cell, kind]) => html("td", { class: kind }, cell(row))),
+    );
+  return html(
+    "div",
+    { class: "scroll" },
+    html("table", {}, html("thead", {}, head), html("tbody", {}, rows.map(line))),
+  );
 }
 
 /** Content that is made when it is first asked for. */
@@ -66,7 +78,10 @@ function more(summary, make) {
 /** A table of any length: a page of rows at a time, and a box in which to find one by its name. */
 function searchable(rows, draw) {
   const PAGE = 500;
-  const [box, body] = [html("input", { type: "search", placeholder: "Find a level", "aria-label": "Find a level" }), html("div", {})];
+  const [box, body] = [
+    html("input", { type: "search", placeholder: "Find a level", "aria-label": "Find a level" }),
+    html("div", {}),
+  ];
   const show = (most) => {
     const found = rows.filter((row) => row.name.toLowerCase().includes(box.value.toLowerCase()));
     const button = html("button", {}, `Showing ${count(most)} of ${count(found.length)}: show more`);

@@ -9,8 +9,16 @@ function levelsOf(group, position, which) {
   const feature = data.features[position];
   const rows = group.rows(which, `${which} ${position}`);
   const ranged = rows.filter((row) => feature[which][row.level]?.[0] !== MISSING);
-  const pooled = (row) => feature.kind !== "numeric" ? "other levels"
-    : ranged.length === 1 ? "any value" : row === ranged[0] ? "lower values" : row === ranged.at(-1) ? "higher values" : "values between";
+  const pooled = (row) =>
+    feature.kind !== "numeric"
+      ? "other levels"
+      : ranged.length === 1
+        ? "any value"
+        : row === ranged[0]
+          ? "lower values"
+          : row === ranged.at(-1)
+            ? "higher values"
+            : "values between";
   return rows.map((row) => {
     const [name, edge, isBand] = feature[which][row.level] ?? [pooled(row)];
     return { ...row, name, edge, isBand, isBase: which === "levels" && row.level === group.tables[`base ${position}`] };
@@ -25,27 +33,42 @@ const interval = (row) => (known(row.low) && !row.isBase ? `${factor(row.low)} t
 function levelTable(rows, all) {
   const scale = ratioScale(all.flatMap((row) => [row.relativity, row.low, row.high]));
   const fullest = all.reduce((most, row) => Math.max(most, row[WEIGHT] ?? 0), 0);
-  const weight = (row) => html("span", { class: "meter", style: `--fill: ${percent((100 * (row[WEIGHT] ?? 0)) / fullest)}` }, count(row[WEIGHT]));
+  const weight = (row) =>
+    html(
+      "span",
+      { class: "meter", style: `--fill: ${percent((100 * (row[WEIGHT] ?? 0)) / fullest)}` },
+      count(row[WEIGHT]),
+    );
   const parts = some(all, "frequency");
-  return table(rows, [
-    ["Level", levelName, labelClass(all)],
-    strip(scale, (row, { dot, span }) => (known(row.actual) ? [span(row.low, row.high), dot(row.relativity)] : "too few to show")),
-    ["Relativity", (row) => factor(row.relativity), "chief"],
-    some(all, "low") && ["95% interval", interval],
-    parts && ["Frequency", (row) => factor(row.frequency)],
-    parts && ["Severity", (row) => factor(row.severity)],
-    WEIGHT !== "policies" && ["Policies", (row) => count(row.policies)],
-    [capital(terms.weight), weight],
-    some(all, "claims") && ["Claims", (row) => count(row.claims)],
-    ["Actual", (row) => rate(row.actual)],
-    ["Model", (row) => rate(row.model)],
-    ["A / E", (row) => ratio(row.ratio)],
-  ], (row) => !known(row.actual) && "withheld");
+  return table(
+    rows,
+    [
+      ["Level", levelName, labelClass(all)],
+      strip(scale, (row, { dot, span }) =>
+        known(row.actual) ? [span(row.low, row.high), dot(row.relativity)] : "too few to show",
+      ),
+      ["Relativity", (row) => factor(row.relativity), "chief"],
+      some(all, "low") && ["95% interval", interval],
+      parts && ["Frequency", (row) => factor(row.frequency)],
+      parts && ["Severity", (row) => factor(row.severity)],
+      WEIGHT !== "policies" && ["Policies", (row) => count(row.policies)],
+      [capital(terms.weight), weight],
+      some(all, "claims") && ["Claims", (row) => count(row.claims)],
+      ["Actual", (row) => rate(row.actual)],
+      ["Model", (row) => rate(row.model)],
+      ["A / E", (row) => ratio(row.ratio)],
+    ],
+    (row) => !known(row.actual) && "withheld",
+  );
 }
 
 function curves(feature, bands, base) {
   const ticks = bands.flatMap((row, at) => (row.edge ? [[at + (row.isBand ? 1 : 0.5), row.edge]] : []));
-  const shared = { ticks, bars: WEIGHT, title: `${feature.name}${bands.some((row) => row.isBand) ? ", in bands of unequal width" : ""}` };
+  const shared = {
+    ticks,
+    bars: WEIGHT,
+    title: `${feature.name}${bands.some((row) => row.isBand) ? ", in bands of unequal width" : ""}`,
+  };
   const parts = some(bands, "frequency");
   const relativities = plot(bands, {
     ...shared,
@@ -53,12 +76,19 @@ function curves(feature, bands, base) {
     scale: ratioScale(bands.flatMap((row) => [row.relativity, row.low, row.high, row.frequency, row.severity])),
     interval: true,
     names: {
-      model: `Relativity${base ? ` to “${base.name}”` : ""}`, ribbon: some(bands, "low") && "95% interval",
-      frequency: parts && "Frequency", severity: parts && "Severity",
+      model: `Relativity${base ? ` to “${base.name}”` : ""}`,
+      ribbon: some(bands, "low") && "95% interval",
+      frequency: parts && "Frequency",
+      severity: parts && "Severity",
     },
     describe: (row) => `${row.name}: ${factor(row.relativity)}${known(row.low) ? ` (${interval(row)})` : ""}`,
   });
-  return html("div", { class: "pair curves" }, relativities, actualAndModel(bands, { ...shared, names: { weight: capital(terms.weight) } }));
+  return html(
+    "div",
+    { class: "pair curves" },
+    relativities,
+    actualAndModel(bands, { ...shared, names: { weight: capital(terms.weight) } }),
+  );
 }
 
 /** The lowest and the highest relativity among the rows. */
@@ -71,7 +101,10 @@ function extremes(rows) {
 function chiefLevels(levels) {
   const shown = levels.filter((row) => known(row.actual));
   const fullest = shown.toSorted((a, b) => b[WEIGHT] - a[WEIGHT]);
-  const chosen = [...new Set([...shown.filter((row) => row.isBase), ...extremes(shown), ...fullest])].slice(0, MOST_LEVELS);
+  const chosen = [...new Set([...shown.filter((row) => row.isBase), ...extremes(shown), ...fullest])].slice(
+    0,
+    MOST_LEVELS,
+  );
   return chosen.sort((a, b) => b.relativity - a.relativity);
 }
 
@@ -79,9 +112,13 @@ function categoryContent(levels) {
   if (levels.length <= MOST_LEVELS) return levelTable(levels, levels);
   const [chief, thin] = [chiefLevels(levels), levels.filter((row) => !known(row.actual))];
   const solid = levels.length - thin.length;
-  const pooled = thin.length > 0 && { name: known(thin[0].level) ? counted(thin.length, "small level") : thin[0].name, policies: sum(thin, "policies") };
+  const pooled = thin.length > 0 && {
+    name: known(thin[0].level) ? counted(thin.length, "small level") : thin[0].name,
+    policies: sum(thin, "policies"),
+  };
   return [
-    solid > chief.length && note(`These are the dearest, the cheapest and the fullest of the ${count(solid)} levels that can be shown.`),
+    solid > chief.length &&
+      note(`These are the dearest, the cheapest and the fullest of the ${count(solid)} levels that can be shown.`),
     levelTable([...chief, pooled].filter(Boolean), chief),
     more(`All ${count(levels.length)} levels`, () => searchable(levels, (rows) => levelTable(rows, levels))),
   ];
@@ -90,9 +127,16 @@ function categoryContent(levels) {
 function numberContent(group, position, levels) {
   const bands = levelsOf(group, position, "bands");
   const drawn = bands.filter((row) => row.name !== MISSING);
-  const isFiner = drawn.filter((row) => known(row.relativity)).length > 2 && bands.map((row) => row.name).join() !== levels.map((row) => row.name).join();
+  const isFiner =
+    drawn.filter((row) => known(row.relativity)).length > 2 &&
+    bands.map((row) => row.name).join() !== levels.map((row) => row.name).join();
   return [
-    isFiner && curves(data.features[position], drawn, levels.find((row) => row.isBase)),
+    isFiner &&
+      curves(
+        data.features[position],
+        drawn,
+        levels.find((row) => row.isBase),
+      ),
     levelTable(levels, levels),
     isFiner && more("The curve's figures", () => levelTable(bands, bands)),
   ];
@@ -100,15 +144,23 @@ function numberContent(group, position, levels) {
 
 function againstBaseline(group, position) {
   const QUARTERS = { 0: MISSING, 1: "lowest quarter", 2: "second quarter", 3: "third quarter", 4: "highest quarter" };
-  const rows = data.features[position].kind !== "numeric" ? levelsOf(group, position, "levels")
-    : group.rows("quarters").filter((row) => row.feature === position).map((row) => ({ ...row, name: QUARTERS[row.quarter] }));
+  const rows =
+    data.features[position].kind !== "numeric"
+      ? levelsOf(group, position, "levels")
+      : group
+          .rows("quarters")
+          .filter((row) => row.feature === position)
+          .map((row) => ({ ...row, name: QUARTERS[row.quarter] }));
   const scale = linearScale([0, ...rows.map((row) => row.impact)], (tick) => percentTick(tick / 100));
-  const draw = (own) => table(own, [
-    ["Level", (row) => row.name, "label"],
-    strip(scale, (row, { bar }) => (known(row.impact) ? bar(0, row.impact, row.impact > 0 ? "up" : "down") : "too few to show")),
-    ["Effect", (row) => change(row.impact), "chief"],
-    ["Policies", (row) => count(row.policies)],
-  ]);
+  const draw = (own) =>
+    table(own, [
+      ["Level", (row) => row.name, "label"],
+      strip(scale, (row, { bar }) =>
+        known(row.impact) ? bar(0, row.impact, row.impact > 0 ? "up" : "down") : "too few to show",
+      ),
+      ["Effect", (row) => change(row.impact), "chief"],
+      ["Policies", (row) => count(row.policies)],
+    ]);
   return rows.length > MOST_LEVELS ? searchable(rows, draw) : draw(rows);
 }
 
@@ -132,15 +184,25 @@ function factorFigures(group) {
   return [
     first.map((row) => featureFigure(group, row)),
     idle.length > 0 && note(`The model finds no effect here for ${names(idle)}.`),
-    rest.length > 0 && more(counted(rest.length, "weaker feature"), () => rest.map((row) => more(nameOf(row), () => featureFigure(group, row)))),
+    rest.length > 0 &&
+      more(counted(rest.length, "weaker feature"), () =>
+        rest.map((row) => more(nameOf(row), () => featureFigure(group, row))),
+      ),
     constant.length > 0 && note(`Every policy here is in the same level of ${names(constant)}.`),
-    some(group.importance, "shap") && more("Each level against the book's baseline", () => [
-      note("The feature's average part in taking these policies from the baseline, which is the model's figure for a typical policy in the",
-        "whole book. A number is cut at this group's own quartiles, with equal values kept together."),
-      [...drawn, ...constant].map((row) => more(nameOf(row), () => againstBaseline(group, row.feature))),
-    ]),
-    absent.length > 0 && html("p", { class: "notice", id: "left-out" },
-      `To keep this file small, it leaves out this group's levels of ${names(absent)}. `,
-      "They are in the database, and in the group's own hand-out."),
+    some(group.importance, "shap") &&
+      more("Each level against the book's baseline", () => [
+        note(
+          "The feature's average part in taking these policies from the baseline, which is the model's figure for a typical policy in the",
+          "whole book. A number is cut at this group's own quartiles, with equal values kept together.",
+        ),
+        [...drawn, ...constant].map((row) => more(nameOf(row), () => againstBaseline(group, row.feature))),
+      ]),
+    absent.length > 0 &&
+      html(
+        "p",
+        { class: "notice", id: "left-out" },
+        `To keep this file small, it leaves out this group's levels of ${names(absent)}. `,
+        "They are in the database.",
+      ),
   ].flat();
 }
