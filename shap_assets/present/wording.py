@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -46,7 +47,7 @@ def rate_format(target: str, typical: float | None) -> str:
 
 
 def spelt(numbers: Iterable[float], exact: bool = False) -> dict[float, str]:
-    """Write one feature's values. Unless `exact`, if any is long they are all rounded, as far as keeps them apart."""
+    """Write one feature's values. Unless `exact`, if any is long they are all rounded, by little beside their gaps."""
     values = set(numbers)
     comma = "" if all(1700 <= value <= 2200 for value in values) else ","  # years have none
     short = exact or all(float(f"{value:.5g}") == value for value in values)
@@ -57,7 +58,8 @@ def spelt(numbers: Iterable[float], exact: bool = False) -> dict[float, str]:
 
     for digits in range(3, 18):
         words = {value: word(value, digits) for value in values}
-        if len(set(words.values())) == len(values):
+        read = {value: float(text.replace(",", "").replace("−", "-")) for value, text in words.items()}
+        if all(abs(read[a] - a) + abs(read[b] - b) <= (b - a) / 10 for a, b in pairwise(sorted(values))):
             break
     return words
 

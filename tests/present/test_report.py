@@ -184,6 +184,7 @@ def test_the_tables_equal_sql(prices, page, key):
     tariff = prices.query("FROM tariff WHERE factor = 'state' ORDER BY level_order")
     assert column(page, "[data-table=state]", "Relativity") == texts(tariff.relativity, ".3f")
     assert column(page, "#double-lift", "In force") == texts(prices.query("FROM double_lift ORDER BY 1").current, ".3f")
+    assert ("tariff is nearer to actual" in page.text_content("#findings")) == (key == "all")
     assert column(page, "#lift", "Actual") == texts(prices.query("FROM lift ORDER BY 1").actual, ".3%")
     gini = prices.query("FROM period_metrics WHERE split = 'holdout' AND metric = 'gini' ORDER BY period").value
     assert column(page, "#metrics", "Gini")[2:] == texts(gini, ".3f")

@@ -116,16 +116,12 @@ function twoWayFigure({ features, size, down, across, grid }) {
   );
 }
 
-const mostlyShown = (rows) => rows.filter((row) => known(row.actual)).length > 0.6 * rows.length;
 const tenths = (rows) => rows.map((row) => ({ ...row, name: `Tenth ${row.decile}` }));
 
 function doubleLiftFigure() {
   const rows = tenths(data.doubleLift);
   if (rows.length < 2 || !mostlyShown(rows)) return null;
   const lines = { actual: "actual", current: "current", proposed: "model" };
-  const miss = (name) =>
-    rows.reduce((total, row) => total + Math.abs((row[name] ?? 0) - (row.actual ?? 0)), 0) /
-    rows.filter((row) => known(row.actual)).length;
   return figure(
     { id: "double-lift", class: "wide" },
     "Rates in force against the tariff (double lift)",

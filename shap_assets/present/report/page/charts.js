@@ -43,7 +43,8 @@ function ratioScale(values) {
 /** As many labels, each [place from 0 to 100, text], as do not touch on an axis of this many rem. The first go first. */
 function spaced(labels, width) {
   const CHARACTER = 0.46; // in rem
-  const apart = (a, b) => (Math.abs(a[0] - b[0]) / 100) * width >= ((a[1].length + b[1].length) / 2 + 0.7) * CHARACTER;
+  const half = ([, text]) => ((text.length + (text.includes("%") ? 1.5 : 0.7)) * CHARACTER) / 2;
+  const apart = (a, b) => (Math.abs(a[0] - b[0]) / 100) * width >= half(a) + half(b);
   return labels.reduce((kept, label) => (kept.every((other) => apart(label, other)) ? [...kept, label] : kept), []);
 }
 

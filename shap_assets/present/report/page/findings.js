@@ -31,7 +31,7 @@ function moveFinding(group) {
   const last = group.rows("changes").at(-1);
   if (!known(last?.total)) return null;
   const parts = known(last.mix)
-    ? `: ${change(last.mix)} from the mix of risks, and ${change(last.rate)} like for like`
+    ? `: ${change(last.mix)} from the mix of risks, and ${change(last.rate)} like for like${OF_PRICES ? "" : ", chance included"}`
     : "";
   return `From ${span(last)}, ${OF_PRICES ? "the typical" : "actual"} ${terms.rate} moved by ${change(last.total)}${parts}.`;
 }
@@ -43,6 +43,23 @@ function impactFinding(group) {
     bands.length > 0 &&
     `Moving from the rates in force to the tariff would raise ${part((row) => row.low >= 10)} of these policies by over 10%, ` +
       `and lower ${part((row) => known(row.high) && row.high <= -10)} by 10% or more.`
+  );
+}
+
+const mostlyShown = (tenths) => tenths.filter((row) => known(row.actual)).length > 0.6 * tenths.length;
+
+/** How far, on average over the tenths of the double lift, the "current" or "proposed" rates are from actual. */
+function miss(name) {
+  const shown = data.doubleLift.filter((row) => known(row.actual));
+  return shown.reduce((total, row) => total + Math.abs(row[name] - row.actual), 0) / shown.length;
+}
+
+function reviewFinding(group) {
+  if (group.key !== "all" || data.doubleLift.length < 2 || !mostlyShown(data.doubleLift)) return null;
+  const [current, proposed] = [miss("current"), miss("proposed")];
+  return (
+    `${proposed > current ? "Take care: the tariff is further from" : "The tariff is nearer to"} actual ${terms.rate} than the rates in force. ` +
+    `In the double lift it misses by ${share(proposed)}, and they by ${share(current)}.`
   );
 }
 
@@ -75,5 +92,6 @@ const findings = (group) => [
   distanceFinding(group),
   moveFinding(group),
   impactFinding(group),
+  reviewFinding(group),
   qualityFinding(group),
 ];
