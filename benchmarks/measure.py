@@ -60,11 +60,11 @@ def command(folder, *words):
     return Run(time.perf_counter() - start, usage.ru_maxrss / 2**20, output)
 
 
-def write_project(folder, rows, features=15, groups=50, fixed=True, file="policies.parquet"):
-    """A rate-on-line book. `all`, `holdout` and the values of x0, or of `peer` past 50, make up the groups."""
+def write_project(folder, rows, features=15, groups=50, fixed=True, file="policies.parquet", categories=None):
+    """A rate-on-line book. Its groups are `all`, `holdout` and the values of `peer`, or of x0 if there are 50."""
     folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(5)
-    X = models.table(rows, features, (min(max(groups - 2, 2), 48), 12, 6, 3), seed=4)
+    X = models.table(rows, features, (categories or min(max(groups - 2, 2), 48), 12, 6, 3), seed=4)
     book = X.assign(
         policy_no=np.arange(rows), limit=rng.integers(10**5, 10**8, rows), peer=rng.integers(groups - 2, size=rows)
     )

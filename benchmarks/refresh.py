@@ -1,88 +1,77 @@
-"""Time whole refreshes: against a plain script, at scale, and the reading of a CSV.
+"""Time whole refreshes against the notebook that they replace, and at scale.
 
-    python benchmarks/refresh.py [notebook] [scale] [reading]
+    python benchmarks/refresh.py [small] [large] [scale]
 
-The plain script's call to shap is timed on 20,000 policies and scaled.
+small  a first default refresh, against a plain script in a process of its own; the best of five each
+large  1M policies, fitting aside, against shap's explaining alone, which is timed on 20,000 and scaled
+scale  the same, then 10M
 """
 
+import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import duckdb
-import numpy as np
-import pandas as pd
 import shap
 import xgboost as xgb
 from measure import command, header, row, timed, write_project
 
-from shap_assets.portfolio.cleaning import clean
-from shap_assets.settings.loading import load_project
-
 MILLION, SAMPLE = 1_000_000, 20_000
+PLAIN_SCRIPT = """
+import numpy as np, pandas as pd, shap, xgboost as xgb
+book = pd.read_parquet("policies.parquet")
+X = book.filter(regex="^x")
+data = xgb.DMatrix(X, np.log(book.premium / book.limit), enable_categorical=True)
+model = xgb.train({"max_depth": 6, "eta": 0.05}, data, 300)
+values = pd.DataFrame(shap.TreeExplainer(model).shap_values(data), columns=X.columns)
+print(values.abs().groupby(book.peer).mean())
+"""
 
 
-def plain_tables(book, X, phi):
-    """Importance, breakdowns and relativities for each peer group, as a notebook makes them."""
-    bands = {name: x if x.dtype == "category" else pd.qcut(x, 5, duplicates="drop") for name, x in X.items()}
-    for rows in [book.index, book.index[::5], *book.groupby("x0").groups.values()]:
-        own = phi.loc[rows]
-        yield pd.concat(
-            [own.abs().mean(), (own - own.mean()).abs().mean(), own.mean(), np.exp(own.abs()).mean()], axis=1
-        )
-        for name, x in X.loc[rows].items():
-            level = x if x.dtype == "category" else pd.qcut(x, 4, duplicates="drop")
-            yield own[name].groupby(level).agg(["size", "mean"])
-            yield (book.loc[rows, ["actual", "predicted"]].assign(phi=own[name]).groupby(bands[name][rows]).mean())
+def small(root):
+    header("5,000 policies, 20 groups", "Ours (s)", "Plain script (s)", "Ratio")
+    for features in (5, 15):
+        ours, theirs = [], []
+        for repeat in range(5):
+            write_project(folder := root / f"{features}-{repeat}", 5000, features, 20, fixed=False)
+            ours.append(command(folder, "refresh").seconds)
+            script = [sys.executable, "-c", PLAIN_SCRIPT]
+            theirs.append(timed(lambda s=script, f=folder: subprocess.run(s, cwd=f, check=True, capture_output=True)))
+        row(f"{features} features", min(ours), min(theirs), min(ours) / min(theirs))
 
 
-def notebook(root):
-    write_project(root, MILLION)
-    ours = command(root, "refresh")
+def large(root):
+    book = write_project(root / "1M", MILLION)
+    ours = command(root / "1M", "refresh")
     print(ours.output, file=sys.stderr)
-    model = xgb.Booster(
-        model_file=bytearray(
-            duckdb.connect(root / "bench.duckdb", read_only=True).sql("SELECT content FROM model").fetchall()[0][0]
-        )
-    )
-    book = pd.read_parquet(root / "policies.parquet")
-    X = book[model.feature_names]
-    values = []
-    explaining = timed(
-        lambda: values.append(shap.TreeExplainer(model).shap_values(xgb.DMatrix(X[:SAMPLE], enable_categorical=True)))
-    )
-
-    def the_rest():
-        book = pd.read_parquet(root / "policies.parquet").assign(actual=lambda b: b.premium / b.limit)
-        book["predicted"] = np.exp(model.inplace_predict(X))
-        list(plain_tables(book, X, pd.DataFrame(np.tile(values[0], (MILLION // SAMPLE, 1)), columns=X.columns)))
-
-    theirs = explaining * MILLION / SAMPLE + timed(the_rest)
-    header("1M policies, 50 groups, fitting aside", "Ours (s)", "Plain script (s)", "Times faster")
+    with duckdb.connect(root / "1M" / "bench.duckdb", read_only=True) as db:
+        model = xgb.Booster(model_file=bytearray(db.sql("SELECT content FROM model").fetchone()[0]))
+        known = dict(db.sql("SELECT feature, categories FROM features WHERE kind = 'categorical'").fetchall())
+    X = book[model.feature_names][:SAMPLE]
+    X = X.assign(**{name: X[name].cat.set_categories(categories) for name, categories in known.items()})
+    data = xgb.DMatrix(X, enable_categorical=True)
+    theirs = timed(lambda: shap.TreeExplainer(model).shap_values(data), 2) * MILLION / SAMPLE
+    header("1M policies, 50 groups, fitting aside", "Ours (s)", "shap alone (s)", "Times faster")
     row("refresh", ours.seconds - ours.fitting, theirs, theirs / (ours.seconds - ours.fitting))
+    return ours
 
 
 def scale(root):
+    first = large(root)
+    shutil.rmtree(root / "1M")
+    write_project(root / "10M", 10 * MILLION)
+    second = command(root / "10M", "refresh")
+    print(second.output, file=sys.stderr)
+    print()
     header("Policies", "Refresh (s)", "Of which fitting (s)", "Peak memory (GB)", "Times 1M")
-    runs = []
-    for rows in (MILLION, 10 * MILLION):
-        write_project(root / str(rows), rows)
-        runs.append(run := command(root / str(rows), "refresh"))
-        print(run.output, file=sys.stderr)
-        row(rows, run.seconds, run.fitting, run.gigabytes, run.seconds / runs[0].seconds)
-
-
-def reading(root):
-    write_project(root, MILLION, file="policies.csv")
-    project = load_project(root / "shap_assets.toml")
-    ours = timed(lambda: clean(project, root / "clean.parquet", root / "excluded.parquet"), 3)
-    theirs = timed(lambda: duckdb.connect().execute(f"CREATE TABLE t AS FROM read_csv('{root}/policies.csv')"), 3)
-    header("1M-row CSV", "Read, cleaned and saved (s)", "DuckDB's read_csv (s)", "Ratio")
-    row("19 columns", ours, theirs, ours / theirs)
+    for rows, run in ((MILLION, first), (10 * MILLION, second)):
+        row(rows, run.seconds, run.fitting, run.gigabytes, run.seconds / first.seconds)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["notebook", "scale", "reading"]:
+    for part in sys.argv[1:] or ["small", "scale"]:
         with tempfile.TemporaryDirectory() as scratch:
             globals()[part](Path(scratch))
         print()

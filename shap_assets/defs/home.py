@@ -1,6 +1,7 @@
 """The Dagster home that a folder's commands share. Run as a module, it records a project's live release there."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -53,3 +54,4 @@ def record_when_told(project: Location) -> None:
 
 if __name__ == "__main__":
     record_when_told(locate(sys.argv[1]))
+    os._exit(0)  # all is written, and the command is waiting

@@ -59,7 +59,7 @@ def serve(projects: list[Location], port: int) -> None:
 def _serve_reports(projects: list[Location], port: int) -> str | None:
     """Start a server that lasts as long as this process, and return its address if the port was free."""
     files = [str(project.report_path) for project in projects]
-    command = [sys.executable, "-m", "shap_assets.defs.report_server", str(port), *files]
+    command = [sys.executable, "-P", "-m", "shap_assets.defs.report_server", str(port), *files]
     server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
     assert server.stdout is not None
     return server.stdout.readline().strip() or None
