@@ -18,7 +18,7 @@ from shap_assets.present.report import render_report
 from shap_assets.store.database import CATALOG
 from shap_assets.store.opening import open_release
 
-SHAPES = ["5000,15,20", "200000,15,200", "200000,15,1000", "1000000,15,50"]
+SHAPES = ["5000,15,20", "200000,15,200"]
 
 
 def cpu_seconds(function):
