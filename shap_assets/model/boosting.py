@@ -18,7 +18,7 @@ def crowded_features(sample: Sample) -> list[int]:
     return [feature for feature, count in enumerate(sample.categories) if (count or 0) > MANY_CATEGORIES]
 
 
-def tree_matrix(family: Family, sample: Sample, like: xgb.DMatrix | None = None, max_bin: int = 256) -> xgb.DMatrix:
+def tree_matrix(family: Family, sample: Sample, params: dict[str, Any], like: xgb.DMatrix | None = None) -> xgb.DMatrix:
     X, crowded = sample.X, crowded_features(sample)
     if crowded:
         X = X.copy()
@@ -29,7 +29,7 @@ def tree_matrix(family: Family, sample: Sample, like: xgb.DMatrix | None = None,
         weight=sample.weight,
         feature_types=sample.feature_types,
         enable_categorical=True,
-        max_bin=max_bin,
+        max_bin=params.get("max_bin", 256),
         ref=like,
         nthread=_threads(len(sample)),
     )
@@ -63,7 +63,7 @@ def grow(
     family: Family, sample: Sample, params: dict[str, Any], rounds: int, offset: np.ndarray | None = None
 ) -> tuple[xgb.Booster, xgb.DMatrix]:
     """Return the booster, and the matrix whose predictions it remembers."""
-    data = tree_matrix(family, sample, max_bin=params.get("max_bin", 256))
+    data = tree_matrix(family, sample, params)
     if offset is not None:
         set_offset(data, family, sample, offset)
     booster = new_booster(params, [data])

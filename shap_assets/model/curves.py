@@ -4,7 +4,7 @@ Boosting alone leaves effects shrunken, jagged and mixed between correlated feat
 what spoils relativities. These curves converge as a GLM's do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -42,14 +42,14 @@ def fit_curves(family: Family, sample: Sample) -> Fit:
     fit = Fit(family, sample, tables)
     for _ in range(PRIOR_CHOICES):
         fit.estimate_dispersion()
-        choose_priors(fit)
+        choose_priors(fit, range(len(sample.categories)))
         fit.converge(STEPS_BETWEEN)
     fit.estimate_dispersion()
     return fit
 
 
-def choose_priors(fit: Fit) -> None:
-    """Choose each curve's prior from what the other curves leave: its own effect plus the residual.
+def choose_priors(fit: Fit, features: Container[int]) -> None:
+    """Choose each of these curves' priors from what the other curves leave: its own effect plus the residual.
 
     Where a unit's rows are alike they are worth fewer, by the design effect d. The prior is
     chosen on precision over d. The joint fit has one dispersion for all tables, so it gets the
@@ -57,7 +57,7 @@ def choose_priors(fit: Fit) -> None:
     """
     information, score = (fit.design.by_table(fit.design.to_cells(x)) for x in (fit.information, fit.score))
     for number, table in enumerate(fit.tables):
-        if len(table.axes) == 1:
+        if len(table.axes) == 1 and table.axes[0].feature in features:
             (bins,), cell, effect = table.axes, fit.design.cells(number), table.effect
             table.design_effect = fit.sample.design_effect(cell, fit.score)
             dispersion = fit.dispersion * table.design_effect

@@ -197,7 +197,8 @@ def fit_tables(family: Family, sample: Sample, monotone: Sequence[int]) -> Fit:
             fit = Fit(family, sample, [*curves, *chosen.values()], dispersion=fit.dispersion)
             fit.converge(STEPS_BETWEEN)
             fit.estimate_dispersion()
-            choose_priors(fit)  # a curve may have bent to stand in for a pair
+            # A curve may have bent to stand in for a pair.
+            choose_priors(fit, {bins.feature for table in chosen.values() for bins in table.axes})
             fit.converge(STEPS_BETWEEN)
         if set(chosen) == before:
             break

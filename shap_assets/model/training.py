@@ -32,11 +32,12 @@ TUNING_ROWS = 600_000
 PATIENCE, STEP = 30, 5
 MAX_ROUNDS = {6: 600, 8: 300}  # by depth
 DEEP_ROWS = 150_000  # a fold this large can fill the deeper trees
+MANY_FEATURES = 40  # past this, the time goes on histograms, so they are made coarser
 TREE_PARAMS = {"eta": 0.1, "subsample": 0.8, "colsample_bynode": 0.5, "max_cat_threshold": 8}
 STARTS = {1.0: (20, 100), 0.5: (5, 30)}  # for each s: the least leaf and the ridge, in rows of average weight
 LEAST_PROGRESS = 5e-5  # the share of the validation loss that more rounds must remove
 LEAST_GAIN = 1e-10  # in mean deviance: any less is rounding
-TREE_WEIGHTS = np.linspace(0, 1, 11)
+TREE_WEIGHTS = np.arange(11) / 10
 
 
 @dataclass(frozen=True)
@@ -111,13 +112,20 @@ def train_by_default(family: Family, sample: Sample, monotone: Sequence[int]) ->
     return Trained(level, trees, recipe, pairs)
 
 
+def _sized_params(sample: Sample) -> dict[str, int]:
+    return {
+        "max_depth": max(MAX_ROUNDS) if len(sample) > DEEP_ROWS else min(MAX_ROUNDS),
+        "max_bin": 64 if len(sample.categories) > MANY_FEATURES else 256,
+    }
+
+
 class _Fold:
     """Trees grown on some of the training rows, and their log predictions for the others."""
 
     def __init__(self, family: Family, fitted: Sample, held: Sample, tables: _Tables) -> None:
         self.family, self.fitted, self.held = family, fitted, held
-        data = boosting.tree_matrix(family, fitted)
-        self.data = [data, boosting.tree_matrix(family, held, like=data)]
+        data = boosting.tree_matrix(family, fitted, _sized_params(fitted))
+        self.data = [data, boosting.tree_matrix(family, held, _sized_params(fitted), like=data)]
         self.terms = [tables.terms(rows.X) for rows in (fitted, held)]
         self.tables_alone = tables.level + sum(self.terms[1])
 
@@ -155,7 +163,7 @@ def _tune(family: Family, level: float, folds: list[_Fold], monotone: Sequence[i
     chosen = Recipe(common, 0, start=1.0)
     if not folds:
         return chosen
-    common = common | {"max_depth": max(MAX_ROUNDS) if len(folds[0].fitted) > DEEP_ROWS else min(MAX_ROUNDS)}
+    common = common | _sized_params(folds[0].fitted)
     actual, weight, unit = (
         np.concatenate([getattr(f.held, name) for f in folds]) for name in ("actual", "weight", "unit")
     )
