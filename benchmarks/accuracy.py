@@ -173,7 +173,7 @@ def groups(args):
     columns = "Target", "Policies", "Differs in", "Spread", "Coverage", "Width", "Error"
     show(*columns, "Coverage of other features", "Of curves", header=True)
     coverages, seeds = [], itertools.count(args.seed)
-    for kind, rows, differing in itertools.product(SPREADS, args.rows, ("flag", "category", "slope")):
+    for kind, rows, differing in itertools.product(args.targets, args.rows, ("flag", "category", "slope")):
         for name, spread in SPREADS[kind].items():
             count = max(2, round(args.books * min(1, 8000 / rows) ** 0.5))  # fewer of the larger books
             simulated = (books.simulate("regional", kind, next(seeds), rows, differing, spread) for _ in range(count))
@@ -192,6 +192,7 @@ def main():
     parser.add_argument("studies", nargs="*", default=["book", "groups", "risk_premium"])
     parser.add_argument("--books", type=int, default=30)
     parser.add_argument("--rows", type=int, nargs="+", default=[500, 8_000, 60_000], help="for groups")
+    parser.add_argument("--targets", nargs="+", default=list(SPREADS), choices=list(SPREADS))
     parser.add_argument("--rounds", type=int, help="fit just this many trees, as [model] rounds does")
     parser.add_argument("--lacking", action="store_true", help="for groups: leave the region out of the model")
     parser.add_argument("--seed", type=int, default=1000)
@@ -200,7 +201,7 @@ def main():
         if study == "groups":
             groups(args)
         else:
-            whole_book(args, {"book": list(SPREADS), "risk_premium": ["risk_premium"]}[study])
+            whole_book(args, {"book": args.targets, "risk_premium": ["risk_premium"]}[study])
 
 
 if __name__ == "__main__":

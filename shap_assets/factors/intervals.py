@@ -46,7 +46,7 @@ class _Members(NamedTuple):
 
 
 class _Cells(NamedTuple):
-    """One feature's unsuppressed rows of relativities or of curves."""
+    """One feature's rows of relativities or of curves."""
 
     places: np.ndarray  # in the table
     group: np.ndarray
@@ -74,44 +74,49 @@ def with_intervals(
     kind: str,
 ) -> Relativities:
     """What each peer group pays for each level against its base level, and curves for numbers, with 95% intervals."""
-    tables = {"level": factors.by_level, "band": factors.by_band}
-    centres = {role: np.zeros(len(table)) for role, table in tables.items()}
-    variances = {role: np.zeros(len(table)) for role, table in tables.items()}
     if not refits.count:
-        return Relativities(*tables.values())
-    members, (family, alone) = _members(rows, groups), _families(groups)
+        return Relativities(factors.by_level, factors.by_band)
+    tables = {"level": factors.by_level, "band": factors.by_band}
+    places = {role: _places(table, features) for role, table in tables.items()}
+    posterior = {role: np.zeros((2, len(table))) for role, table in tables.items()}  # each row's mean and variance
+    members, families = _members(rows, groups), _families(groups)
     evidence = {
         part: _Evidence(FAMILIES[part], refits.parts[part], *outcome, members, rows["__holdout"].to_numpy())
         for part, outcome in outcomes(rows, kind).items()
     }
-    shown = {role: _shown(table, features) for role, table in tables.items()}
-    is_base = factors.by_level["is_base"].to_numpy()
-    # The refits' variance is itself an estimate, so it is widened as Student's t would.
-    widening = (stdtrit(refits.count, UPPER_TAIL) / ndtri(UPPER_TAIL)) ** 2
     for feature in features:
-        cells = {
-            role: _cells(table, shown[role][feature.position], keys[f"__{role}_{feature.position}"].to_numpy(), members)
-            for role, table in tables.items()
-            if len(shown[role][feature.position])
-        }
-        if "level" not in cells:
+        at = feature.position
+        if not len(places["level"][at]):
             continue
-        is_base_cell = is_base[cells["level"].places]
-        base_of = np.zeros(len(family), np.intp)  # each group's base, among the cells of levels
-        base_of[cells["level"].group[is_base_cell]] = np.flatnonzero(is_base_cell)
-        for part, effect in _effects(explained, feature, kind).items():
+        cells = {
+            role: _cells(table, places[role][at], keys[f"__{role}_{at}"].to_numpy(), members)
+            for role, table in tables.items()
+            if len(places[role][at])
+        }
+        is_base = np.asarray(factors.by_level["is_base"].take(cells["level"].places), bool)
+        base_of = np.zeros(len(groups.groups), np.intp)  # each group's base, among the cells of levels
+        base_of[cells["level"].group[is_base]] = np.flatnonzero(is_base)
+        values = feature.numbers(rows[feature.name]).astype(np.float32)
+        for part, effect in _effects(explained, feature, kind).items():  # the parts are independent, so they add
             curve = refits.parts[part].curves[feature.name]
-            bins = curve.bins.place(feature.numbers(rows[feature.name]).astype(np.float32))
+            bins = curve.bins.place(values)
             summaries = {role: evidence[part].summarise(own, curve, bins, effect) for role, own in cells.items()}
-            levels = summaries["level"]
-            bases = Departures(*(column[base_of] for column in levels.departure))
-            for role, summary in summaries.items():
-                places, group = cells[role].places, cells[role].group
-                mean, variance = pool(summary.departure, bases, group, family, alone)
-                centres[role][places] += summary.book - levels.book[base_of[group]] + mean
-                moves = summary.moves - levels.moves[base_of[group]]
-                variances[role][places] += widening * (moves**2).mean(axis=1) + variance
-    return Relativities(*(_bounded(table, centres[role], variances[role]) for role, table in tables.items()))
+            for role, own in cells.items():
+                found = _against_base(summaries[role], own.group, summaries["level"], base_of, families)
+                posterior[role][:, own.places] += found
+    return Relativities(*(_bounded(table, *posterior[role]) for role, table in tables.items()))
+
+
+def _against_base(
+    cells: _Summary, group: np.ndarray, levels: _Summary, base_of: np.ndarray, families: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each cell's true log relativity: the book's, plus its group's departure."""
+    bases, base = Departures(*(column[base_of] for column in levels.departure)), base_of[group]
+    mean, variance = pool(cells.departure, bases, group, *families)
+    moves = cells.moves - levels.moves[base]
+    # The refits' variance is itself an estimate, so it is widened as Student's t would.
+    widening = (stdtrit(moves.shape[1], UPPER_TAIL) / ndtri(UPPER_TAIL)) ** 2
+    return cells.book - levels.book[base] + mean, widening * (moves**2).mean(axis=1) + variance
 
 
 def _members(rows: pa.Table, groups: Groups) -> _Members:
@@ -129,13 +134,14 @@ def _families(groups: Groups) -> tuple[np.ndarray, np.ndarray]:
     return family, (by < 0) & (np.array(groups.keys) != "all")
 
 
-def _shown(table: pa.Table, features: list[Feature]) -> list[np.ndarray]:
-    """For each feature, the places of its rows that have a relativity."""
-    places = np.flatnonzero(table["relativity"].is_valid())
+def _places(table: pa.Table, features: list[Feature]) -> list[np.ndarray]:
+    """For each feature, its rows of a table. A number's suppressed rows are kept, as they help to show a slope."""
     names = pa.array([feature.name for feature in features])
-    position = pc.index_in(table["feature"].cast(pa.string()), names).to_numpy()[places].astype(np.intp)
-    ends = np.cumsum(np.bincount(position, minlength=len(features)))
-    return np.split(places[np.argsort(position, kind="stable")], ends[:-1])
+    position = pc.index_in(table["feature"].cast(pa.string()), names).to_numpy().astype(np.intp)
+    numeric = np.array([feature.kind == "numeric" for feature in features])
+    places = np.flatnonzero(np.asarray(table["relativity"].is_valid(), bool) | numeric[position])
+    ends = np.cumsum(np.bincount(position[places], minlength=len(features)))
+    return np.split(places[np.argsort(position[places], kind="stable")], ends[:-1])
 
 
 def _cells(table: pa.Table, places: np.ndarray, key_of_row: np.ndarray, members: _Members) -> _Cells:

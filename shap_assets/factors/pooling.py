@@ -27,6 +27,7 @@ USUAL_SPREAD = 0.2  # the median beforehand
 ALIKE = 0.02  # the chance beforehand that the groups of one `by` do not differ in a feature at all
 APART = 0.02  # the chance that a group has a spread of its own, whatever the others of its `by` show
 SHAPES = ((0.0, 1.0), (1.0, 0.0), (1.0, 0.3))  # σ_b and σ_v over the spread: levels alone, a slope alone, or both
+SHAPE_ODDS = (1, 6, 1)  # beforehand, for a number; categories have the first shape only
 
 
 class Departures(NamedTuple):
@@ -77,8 +78,9 @@ def pool(
 
 def _chances(likelihood: np.ndarray, family: np.ndarray, alone: np.ndarray, shapes: int) -> np.ndarray:
     """Each group's posterior over the grid, whose first point is no spread at all."""
-    half_cauchy = np.tile(SPREADS / (1 + (SPREADS / USUAL_SPREAD) ** 2), shapes)  # on a grid that is even in the log
-    log_own = np.append(-np.inf, np.log(half_cauchy / half_cauchy.sum()))
+    half_cauchy = SPREADS / (1 + (SPREADS / USUAL_SPREAD) ** 2)  # on a grid that is even in the log
+    odds = np.outer(SHAPE_ODDS[:shapes], half_cauchy).ravel()
+    log_own = np.append(-np.inf, np.log(odds / odds.sum()))
     log_shared = np.append(np.log(ALIKE), np.log(1 - ALIKE) + log_own[1:])
 
     apart = np.log(APART) + logsumexp(likelihood + log_own, axis=1, keepdims=True)

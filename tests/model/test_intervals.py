@@ -120,3 +120,35 @@ def test_pooling_equals_the_posterior_from_dense_algebra(monkeypatch):
     contrast = (np.eye(count) - np.eye(count)[0])[1:]
     assert_allclose(mean[1:], contrast @ posterior @ (levels.precision * levels.size), atol=1e-6)
     assert_allclose(variance[1:], np.diag(contrast @ posterior @ contrast.T), rtol=1e-4)
+
+
+AWKWARD = {
+    "tiny": lambda d: d[:32],
+    "no noise": lambda d: d.assign(premium=np.exp(d.x + d.flag * (d.zone == "A"))),
+    "one claim": lambda d: d.assign(claims=(d.index == 1) * 1),
+    "one holder each side": lambda d: d.assign(holder=d.index % 31),
+    "wild values": lambda d: d.assign(x=np.where(d.index % 50, d.x * 1e-20, 1e30), exposure=10.0 ** (d.index % 9 - 5)),
+    "blanks": lambda d: d.assign(x=d.x.where(d.claims == 0), zone=d.zone.where(d.index < 3)),
+    "a category each": lambda d: d.assign(zone=d.index),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("kind", ["rate_on_line", "risk_premium"])
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_books_get_finite_intervals(tmp_path, case, kind):
+    rng, n = np.random.default_rng(5), 400
+    frame = pd.DataFrame({"x": rng.random(n), "zone": rng.choice(list("ABC"), n), "flag": rng.random(n) < 0.5})
+    frame = frame.assign(id=range(n), holder=range(n), exposure=1.0, premium=rng.lognormal(0, 0.3, n))
+    frame = AWKWARD[case](frame.assign(claims=rng.poisson(0.3, n)))
+    claims = frame.loc[frame.index.repeat(frame.claims), ["id"]]
+    claims.assign(amount=rng.lognormal(7, 1, len(claims))).to_csv(tmp_path / "claims.csv", index=False)
+    sections = {
+        "data": {"id": "id", "split_by": "holder"},
+        "features": FLAG | {"numeric": ["x"], "categorical": ["zone"]},
+    }
+    if kind == "risk_premium":
+        sections["target"] = {"kind": kind, "exposure": "exposure", "premium": None, "limit": None}
+        sections["claims"] = {"path": "claims.csv", "on": ["id"], "amount": "amount"}
+    table = relativities(tmp_path, frame, peer_groups={"by": ["flag"]}, **sections)
+    assert len(table) and np.isfinite(np.log(table[["ci_low", "relativity", "ci_high"]])).all(axis=None)
