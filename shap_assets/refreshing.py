@@ -27,7 +27,7 @@ class _Recorder(AbstractContextManager):
 
     def __init__(self, project: Location) -> None:
         self.project = project
-        command = [sys.executable, "-W", "ignore", "-m", "shap_assets.defs.home", str(project.file)]
+        command = [sys.executable, "-P", "-W", "ignore", "-m", "shap_assets.defs.home", str(project.file)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     def record(self, assets: dict[str, Asset] | None = None) -> None:
@@ -41,8 +41,7 @@ class _Recorder(AbstractContextManager):
             _receipt(self.project).write_text(Releases(self.project).live() or "")
 
     def __exit__(self, *_: Any) -> None:
-        self.process.kill()
-        self.process.communicate()
+        self.process.__exit__(None, None, None)  # with its input closed, it ends without recording
 
 
 def _receipt(project: Location) -> Path:
@@ -63,9 +62,9 @@ def refresh(project: Project) -> str:
                 with _Recorder(place) as recorder:
                     recorder.record()
         else:
+            work.summarise()  # most mistakes show here, before XGBoost or Dagster has loaded
             with _Recorder(place) as recorder:
-                work.summarise()
-                from shap_assets.graph.publishing import publish  # most mistakes show before XGBoost has loaded
+                from shap_assets.graph.publishing import publish
 
                 log.info("%s", publish(work))
                 try:

@@ -10,8 +10,9 @@ import dagster as dg
 from shap_assets.defs.figures import built_figures, live_figures
 from shap_assets.defs.graph import Graph
 from shap_assets.defs.metadata import column_schema
-from shap_assets.defs.recording import DATA_VERSION, View, report_address, view_of
+from shap_assets.defs.records import DATA_VERSION
 from shap_assets.defs.resource import Session
+from shap_assets.defs.views import View, report_address, view_of
 from shap_assets.graph.assets import DATABASE, REPORT, Asset
 from shap_assets.graph.publishing import publish, refusal
 from shap_assets.present.delivery import deliver

@@ -12,8 +12,10 @@ import dagster as dg
 from shap_assets.defs import partitions
 from shap_assets.defs.figures import live_figures
 from shap_assets.defs.graph import Graph
-from shap_assets.defs.recording import FAILED, UNPUBLISHED, Record, latest, record, report_address
+from shap_assets.defs.recording import record
+from shap_assets.defs.records import Record, latest
 from shap_assets.defs.resource import reload
+from shap_assets.defs.views import FAILED, UNPUBLISHED, report_address
 from shap_assets.errors import UserError
 from shap_assets.fingerprints import fingerprint
 from shap_assets.graph.assets import DATABASE, REPORT
@@ -41,7 +43,8 @@ def build_schedule(graph: Graph, job: Any) -> dg.ScheduleDefinition:
         context.instance.add_dynamic_partitions(graph.partitions_name, ["all"])
         with suppress(Busy, UserError), exclusive(graph.project, wait=False):
             project = reload(graph)
-            if _small_files(project) and not (ahead := Refresh(project)).nothing_to_publish():
+            ahead = Refresh(project)
+            if _small_files(project) and not ahead.nothing_to_publish():
                 partitions.sync(context.instance, graph, ahead.groups.keys)
         return dg.RunRequest(tags=partitions.whole_range(context.instance, graph))
 
@@ -79,22 +82,23 @@ def build_sensor(graph: Graph) -> dg.SensorDefinition:
         except UserError as error:
             return dg.SkipReason(str(error))
 
-        newest = max(
-            (own for name, own in _newest(instance, graph).items() if graph.assets[name].by_group), default=None
-        )
-        waiting = newest and UNPUBLISHED in newest.tags and FAILED not in newest.tags
-        publish = newest and waiting and newest.storage_id > done.get("event", 0)
-        if newest and publish and not partitions.runs_are_pending(instance, graph):
-            context.update_cursor(json.dumps(done | {"event": newest.storage_id}))
-            return dg.RunRequest()
-        context.update_cursor(json.dumps(done))
-        return dg.SkipReason(problem or "Nothing to publish")
+        waiting = _last_unpublished_group(instance, graph)
+        publish = waiting > done.get("event", 0) and not partitions.runs_are_pending(instance, graph)
+        context.update_cursor(json.dumps(done | {"event": waiting} if publish else done))
+        return dg.RunRequest() if publish else dg.SkipReason(problem or "Nothing to publish")
 
     return sensor
 
 
 def _newest(instance: dg.DagsterInstance, graph: Graph) -> dict[str, Record]:
     return {name: own for name in graph.assets for own in latest(instance, graph.key(name), [None]).values()}
+
+
+def _last_unpublished_group(instance: dg.DagsterInstance, graph: Graph) -> int:
+    """The storage id of the newest partition, if it awaits publishing; else 0."""
+    by_group = [own for name, own in _newest(instance, graph).items() if graph.assets[name].by_group]
+    newest = max(by_group, key=lambda own: own.storage_id, default=Record(0, {}))
+    return newest.storage_id if UNPUBLISHED in newest.tags and FAILED not in newest.tags else 0
 
 
 def look_after(

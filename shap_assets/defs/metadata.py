@@ -121,7 +121,7 @@ _WHOLE: dict[str, Callable[[sql.Connection, dict[str, Any]], Metadata]] = {
 def _by_group(asset: str, figures: Figures, keys: list[str]) -> dict[str, Metadata]:
     every_column = ", ".join(sql.ident(name) for name in TABLES[asset].columns if name != "peer_group")
     table, columns, order = _PREVIEWS.get(asset, (asset, every_column, "__stored"))
-    shown = f"SELECT * FROM (SELECT *, row_number() OVER () AS __stored FROM {table}) WHERE peer_group IN (SELECT unnest(?))"
+    shown = f"FROM (SELECT *, row_number() OVER () AS __stored FROM {table}) WHERE peer_group IN (SELECT unnest(?))"
     if order is None:  # the features whose levels differ most come first
         value, order = _CHARTS[asset][1], "__spread DESC, feature, __stored"
         shown = f"""SELECT *, max({value}) OVER own - min({value}) OVER own AS __spread FROM ({shown})

@@ -12,7 +12,7 @@ from shap_assets.defs.definitions import build_definitions
 from shap_assets.defs.event_log import open_instance
 from shap_assets.defs.graph import Graph
 from shap_assets.defs.home import home
-from shap_assets.defs.recording import REPORTS_FILE
+from shap_assets.defs.views import REPORTS_FILE
 from shap_assets.errors import UserError
 from shap_assets.graph.plan.whole import shape
 from shap_assets.settings.location import PROJECT_VARIABLE, Location

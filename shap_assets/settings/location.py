@@ -66,7 +66,7 @@ def top_settings(file: Path) -> dict[str, Any]:
     text = project_text(file)
     with suppress(tomllib.TOMLDecodeError):
         return tomllib.loads(text)
-    settings = {}
+    settings: dict[str, Any] = {}
     for line in re.split(r"(?m)^\s*\[", text)[0].splitlines():
         with suppress(tomllib.TOMLDecodeError):
             settings |= tomllib.loads(line)
