@@ -173,7 +173,7 @@ def groups(args):
     columns = "Target", "Policies", "Differs in", "Spread", "Coverage", "Width", "Error"
     show(*columns, "Coverage of other features", "Of curves", header=True)
     coverages, seeds = [], itertools.count(args.seed)
-    for kind, rows, differing in itertools.product(args.targets, args.rows, ("flag", "category", "slope")):
+    for kind, rows, differing in itertools.product(args.targets, args.rows, args.differing):
         for name, spread in SPREADS[kind].items():
             count = max(2, round(args.books * min(1, 8000 / rows) ** 0.5))  # fewer of the larger books
             simulated = (books.simulate("regional", kind, next(seeds), rows, differing, spread) for _ in range(count))
@@ -181,7 +181,7 @@ def groups(args):
             own, others = (table[~table.fine & ((table.feature == differing) == side)] for side in (True, False))
             ours, theirs = errors(own)
             coverages.append([part.covered.mean() for part in (own, others, table[table.fine])])
-            shown = [f"{share:.1%}" for share in coverages[-1]]
+            shown = ["" if np.isnan(share) else f"{share:.1%}" for share in coverages[-1]]
             show(kind, rows, differing, name, shown[0], f"{width(own):.2f}", f"{ours / theirs:.2f}", *shown[1:])
     overall = [f"{share:.1%}" for share in np.nanmean(coverages, axis=0)]
     show("Overall", "", "", "", overall[0], "", "", *overall[1:])
@@ -193,6 +193,7 @@ def main():
     parser.add_argument("--books", type=int, default=30)
     parser.add_argument("--rows", type=int, nargs="+", default=[500, 8_000, 60_000], help="for groups")
     parser.add_argument("--targets", nargs="+", default=list(SPREADS), choices=list(SPREADS))
+    parser.add_argument("--differing", nargs="+", default=["flag", "category", "slope"], help="for groups")
     parser.add_argument("--rounds", type=int, help="fit just this many trees, as [model] rounds does")
     parser.add_argument("--lacking", action="store_true", help="for groups: leave the region out of the model")
     parser.add_argument("--seed", type=int, default=1000)

@@ -46,6 +46,10 @@ class _Axis:
     of_row: np.ndarray
     shapes: list[Columns]
 
+    def shape(self, number: int) -> Columns:
+        """Categories have one shape, which goes with each of a number's."""
+        return self.shapes[number % len(self.shapes)]
+
 
 class _Proposal(NamedTuple):
     table: Table | None  # None if it would get next to no credibility
@@ -90,7 +94,7 @@ def _propose(fit: Fit, score: np.ndarray, first: _Axis, second: _Axis, chance: f
 
     information, total = totals(fit.information), totals(score)
     shapes = [
-        _Product(*(axis.shapes[number % len(axis.shapes)] for axis in (first, second)), information, total)
+        _Product(first.shape(number), second.shape(number), information, total)
         for number in range(max(len(first.shapes), len(second.shapes)))
     ]
     weighed = [shape.weigh(chance) for shape in shapes]

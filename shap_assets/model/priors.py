@@ -16,7 +16,7 @@ Summed over k, that is the marginal likelihood by which shapes and sizes are cho
 gives component k the credibility Z_k = τ² λ_k / (1 + τ² λ_k).
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -33,7 +33,7 @@ SHAPES |= {("log", 0.03): 2.0, ("log", 0.3): 2.5, ("log", 3.0): 3.5, ("rank", 0.
 NEGLIGIBLE_CREDIBILITY = 1e-4
 
 
-Columns = np.ndarray | sparse.csr_array
+Columns: TypeAlias = np.ndarray | sparse.csr_array
 
 
 class Shape(NamedTuple):

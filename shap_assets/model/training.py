@@ -5,7 +5,7 @@ that result is blended with the tables alone:
 
     log prediction = (1 − w) (c + T) + w (c + s T + trees)
 
-With s = 1 the trees only add what the tables lack. With s = ½ they may also redraw what the
+With s = 1 the trees only add what the tables lack. With s = ½ or 0 they may also redraw what the
 tables have, which wins where effects are far from additive.
 """
 
@@ -34,8 +34,16 @@ MAX_ROUNDS = {6: 600, 8: 300}  # by depth
 DEEP_ROWS = 150_000  # a fold this large can fill the deeper trees
 MANY_FEATURES = 40  # past this, the time goes on histograms, so they are made coarser
 TREE_PARAMS = {"eta": 0.1, "subsample": 0.8, "colsample_bynode": 0.5, "max_cat_threshold": 8}
-STARTS = {1.0: (20, 100), 0.5: (5, 30)}  # for each s: the least leaf and the ridge, in rows of average weight
+TREE_PARAMS |= {"seed_per_iteration": True}  # or the sampling would depend on which thread grew a fold
+STARTS = {
+    1.0: (20, 100),
+    0.5: (5, 30),
+    0.0: (5, 30),
+}  # for each s: the least leaf and the ridge, in rows of average weight
+ALONE_PARAMS = {"max_depth": 8, "max_cat_threshold": 32}  # with s = 0, the trees have all the work to do
+PROMISING_WEIGHT = 0.7  # s = 0 is tried only if trees help, and s = ½ earned at least this w
 LEAST_PROGRESS = 5e-5  # the share of the validation loss that more rounds must remove
+WORTHWHILE = 0.002  # a share of the deviance explained
 LEAST_GAIN = 1e-10  # in mean deviance: any less is rounding
 TREE_WEIGHTS = np.arange(11) / 10
 
@@ -73,9 +81,9 @@ class _Tables:
     def trees(self, share: float) -> list[Tree]:
         """Trees that add up to `share` of the first term, and all of the second."""
         shift = share * (sum(table.effect[0] for table in self.open if not table.axes) - self.level)
-        trees = [rescaled(table_tree(table), share) for table in self.open if table.axes]
-        first, *others = trees + [table_tree(table) for table in self.hidden]
-        return [rescaled(first, shift=shift), *others]
+        trees = [rescaled(table_tree(table), share) for table in self.open if table.axes and share]
+        trees += map(table_tree, self.hidden)
+        return [rescaled(trees[0], shift=shift), *trees[1:]] if trees else []
 
 
 def train_as_told(
@@ -108,7 +116,7 @@ def train_by_default(family: Family, sample: Sample, monotone: Sequence[int]) ->
         log_predicted += recipe.tree_weight * (booster.predict(data, output_margin=True) - level)
     # Shrinking and blending both move the total a little, so restore it.
     level += level - family.constant(np.exp(log_predicted), sample.weight)
-    pairs = [tuple(bins.feature for bins in table.axes) for table in free if len(table.axes) == 2]
+    pairs = [tuple(bins.feature for bins in table.axes) for table in free if len(table.axes) == 2 and share]
     return Trained(level, trees, recipe, pairs)
 
 
@@ -158,7 +166,11 @@ def _folds(
 
 
 def _tune(family: Family, level: float, folds: list[_Fold], monotone: Sequence[int]) -> Recipe:
-    """Go from no trees to each start in turn, only if it validates better by more than a standard error."""
+    """Go from no trees to each start in turn, if it validates better.
+
+    Trees roughen the relativities, so the first must gain more than a standard error. Those that redraw
+    the tables are many, so they must also add a worthwhile share to the deviance explained.
+    """
     common = boosting.common_params(family, level, monotone) | TREE_PARAMS
     chosen = Recipe(common, 0, start=1.0)
     if not folds:
@@ -176,14 +188,20 @@ def _tune(family: Family, level: float, folds: list[_Fold], monotone: Sequence[i
     def losses(log_predicted: np.ndarray) -> np.ndarray:
         return weight * family.deviance(actual, log_predicted)
 
-    least = losses(tables_alone)
+    least, tree_weight = losses(tables_alone), 0.0
     for start, (leaf, ridge) in STARTS.items():
         params = common | {"min_child_weight": leaf * row, "lambda": ridge * row}
+        if start == 0:
+            if not chosen.rounds or tree_weight < PROMISING_WEIGHT:
+                break
+            params |= ALONE_PARAMS
         rounds, with_trees = _search(folds, params, start, losses)
         blends = {share: losses(tables_alone + share * (with_trees - tables_alone)) for share in TREE_WEIGHTS.tolist()}
         tree_weight = min(blends, key=lambda share: blends[share].sum())
         gain = np.bincount(unit_number, least - blends[tree_weight])
-        if gain.sum() > max(gain.std() * np.sqrt(len(gain)), LEAST_GAIN * weight.sum()):
+        significant = chosen.rounds or gain.sum() > gain.std() * np.sqrt(len(gain))
+        worthwhile = start == 1 or gain.sum() > WORTHWHILE * (losses(np.full(len(actual), level)) - least).sum()
+        if significant and worthwhile and gain.sum() > LEAST_GAIN * weight.sum():
             chosen, least = Recipe(params, rounds, start, tree_weight), blends[tree_weight]
     return chosen
 

@@ -12,6 +12,7 @@ from support import OVERFITTED, TUNED, Book, target
 
 from shap_assets.errors import UserError
 from shap_assets.model import boosting, solving, sources, training
+from shap_assets.model.curves import fit_curves
 from shap_assets.model.pairs import fit_tables
 from shap_assets.model.sample import Sample
 from shap_assets.model.tables import predict
@@ -108,6 +109,18 @@ def test_trees_take_what_no_table_can_and_nothing_else():
     assert train(frame, np.exp(frame.a + noise)).params["rounds"] == 0
     model = train(frame, np.exp(frame.a + corner + noise))
     assert np.std(priced(model, frame) - frame.a - corner) < 0.075  # the best sum of pair tables leaves 0.1
+
+
+def test_validation_does_not_depend_on_the_threads(monkeypatch):
+    family, sample, found = FAMILIES["severity"], small_sample(), []
+    monkeypatch.setattr(training, "MAX_ROUNDS", {6: 50})
+    for threads in (1, 3):
+        monkeypatch.setattr(training, "cores", lambda count=threads: count)
+        folds = training._folds(family, sample, [], fit_curves(family, sample).tables, 0.25, 0.0)
+        params = boosting.common_params(family, 0.0, ()) | training.TREE_PARAMS | {"max_depth": 6}
+        ever_better = (-np.ones(1) * 2.0**step for step in range(20))
+        found.append(training._search(folds, params, 0.5, lambda _, losses=ever_better: next(losses))[1])
+    assert (found[0] == found[1]).all()
 
 
 @pytest.mark.parametrize("settings", [{}, {"rounds": 10}])

@@ -65,7 +65,7 @@ def plan_model(project: Project, inputs: Inputs, portfolio: Portfolio, banding: 
         kind=kind,
         count=0 if own else project.relativities.refits,
     )
-    examined = {
+    examined: dict[str, Any] = {
         "rows": portfolio.columns(*kinds, *OUTCOME, "__scale"),
         "features": model.part("features"),
         "kind": kind,
