@@ -97,7 +97,9 @@ class Book:
     def tables(self):
         """Every published table and view that does not name its own release."""
         names = [name for name in TABLES if not name.startswith("__") and not name.endswith("_history")]
-        return {name: self.query(f"FROM {name} ORDER BY ALL") for name in names if name not in ("release", "changes")}
+        names = [name for name in names if name not in ("release", "changes")]
+        with duckdb.connect(self.database.resolve(), read_only=True) as db:
+            return {name: db.sql(f"FROM {name} ORDER BY ALL").to_arrow_table().to_pandas() for name in names}
 
     def cleaned(self):
         """The usable rows, and the excluded ones."""

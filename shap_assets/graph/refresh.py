@@ -100,7 +100,7 @@ class Refresh:
     def facts(self, asset: str) -> dict[str, Any]:
         """The single figures among an asset's results, and the length of any table named `rows`."""
         facts = {}
-        for step in self._own(asset):
+        for step in reversed(self._own(asset)):  # where two name the same fact, the first one's stands
             description = self.run.entry(step).description
             fields = description.get("fields", {}) if isinstance(description, dict) else {}
             for name, value in fields.items():
