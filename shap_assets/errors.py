@@ -14,6 +14,8 @@ def plain_message(error: BaseException) -> str | None:
         return str(error)
     if any(sign in str(error) for sign in ("No space left on device", "disk is full", "Disk quota exceeded")):
         return "the disk is full: free some space and run this again. The live release is whole"
+    if str(error) == "Query interrupted":  # Ctrl-C, as DuckDB words it
+        return "stopped. The live release is whole"
     if isinstance(error, OSError) or type(error).__name__ == "IOException":  # the latter is DuckDB's
         return str(error)
     return None

@@ -29,8 +29,12 @@ def connect(spill: Path | None = None) -> Connection:
 
 @cache
 def _scratch() -> Connection:
-    """An empty database for queries that leave nothing behind. Opening one takes longer than most of them."""
     return connect()
+
+
+def cursor() -> Connection:
+    """A connection for queries that create nothing. It opens in a fraction of the time."""
+    return _scratch().cursor()
 
 
 def ident(name: str) -> str:
@@ -61,7 +65,7 @@ def save(db: Connection, query: str, path: Path) -> None:
 
 def select(query: str, **tables: Any) -> Any:
     """Run a query over some Arrow tables, and return another."""
-    with _scratch().cursor() as db:
+    with cursor() as db:
         for name, table in tables.items():
             db.register(name, table)
         return db.sql(query).to_arrow_table()
@@ -119,7 +123,7 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 @cache
 def _parsed(expression: str) -> dict[str, Any]:
-    with _scratch().cursor() as db:
+    with cursor() as db:
         return json.loads(scalar(db, f"SELECT json_serialize_sql({literal(f'SELECT {enclosed(expression)}')})"))
 
 

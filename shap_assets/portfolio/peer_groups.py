@@ -58,7 +58,7 @@ def _condition(column: str, value: Any) -> str:
 
 def find_groups(rows: pa.Table, settings: PeerGroups, split_by: list[str], has_holdout: bool) -> Groups:
     """The peer groups that the project defines, and their members. Each is a partition."""
-    with sql.connect() as db:
+    with sql.cursor() as db:
         db.register("policies", rows)
         listed, membership = _find(db, settings, has_holdout)
     grp, row = (column.to_numpy() for column in membership.columns)

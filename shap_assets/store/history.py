@@ -57,7 +57,7 @@ class History:
     def releases(self) -> list[dict[str, Any]]:
         """The `release` row of each release whose record can be read."""
         files, rows = self._files("release"), []
-        with sql.connect() as db:
+        with sql.cursor() as db:
             try:
                 rows = sql.records(db, f"FROM {sql.parquet(*files)}") if files else []
             except duckdb.Error:

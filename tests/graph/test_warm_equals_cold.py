@@ -39,7 +39,7 @@ def saved_model(rounds):
         X = book.frame[["units", "year_built", "state", "wind_cover"]].astype(
             {"state": "category", "year_built": float}
         )
-        data = xgb.DMatrix(X, np.log(book.frame.premium / book.frame.coverage_limit), enable_categorical=True)
+        data = xgb.DMatrix(X, np.log((book.frame.premium + 1) / book.frame.coverage_limit), enable_categorical=True)
         xgb.train({"max_depth": 2}, data, rounds).save_model(book.folder / "own.json")
 
     return edit
