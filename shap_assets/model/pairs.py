@@ -111,7 +111,7 @@ def _propose(fit: Fit, score: np.ndarray, first: _Axis, second: _Axis, chance: f
     if not size:
         return _Proposal(None, log_odds)
     size /= np.sqrt(design_effect)
-    root = sparse.csr_array(sparse.kron(shape.rows * size, shape.columns, "csr"))
+    root = sparse.kron(sparse.coo_array(shape.rows * size), sparse.coo_array(shape.columns), "csr")
     return _Proposal(Table((first.bins, second.bins), root, shape.coefficients(size), design_effect), log_odds)
 
 

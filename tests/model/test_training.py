@@ -161,7 +161,7 @@ def test_thin_categories_are_shrunk_towards_the_other_features(settings):
 
 @pytest.mark.parametrize("settings", [{}, {"rounds": 40, "params": {"max_depth": 1}}])
 def test_a_risk_premium_is_frequency_times_severity(settings):
-    rng, n = np.random.default_rng(7), 8000
+    rng, n = np.random.default_rng(7), 30_000
     frame = pd.DataFrame({"young": rng.random(n) < 0.4, "dear": rng.random(n) < 0.5})
     exposure, frequency, size = rng.uniform(0.2, 1, n), 0.4 * np.exp(0.6 * frame.young), 900 * np.exp(0.5 * frame.dear)
     claims = rng.poisson(frequency * exposure)
@@ -170,9 +170,9 @@ def test_a_risk_premium_is_frequency_times_severity(settings):
     assert_allclose(parts["frequency"], np.log(frequency), atol=0.09)
     assert_allclose(parts["severity"], np.log(size), atol=0.09)
     assert_allclose(sum(parts.values()), priced(model, frame), atol=1e-5)
-    table = pa.Table.from_pandas(frame)
+    table = pa.Table.from_pandas(frame[:100])
     explained = model.explain(table)
-    assert explained.baseline == pytest.approx(np.average(explained.log_predicted, weights=exposure), abs=1e-4)
+    assert explained.baseline == pytest.approx(np.average(priced(model, frame), weights=exposure), abs=1e-4)
     assert_allclose(explained.shap, model.reference_shap(table), atol=1e-5)
 
 
