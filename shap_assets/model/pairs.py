@@ -173,9 +173,9 @@ def _candidates(fit: Fit, monotone: Sequence[int]) -> list[tuple[_Axis, _Axis]]:
     ]
 
 
-def fit_tables(family: Family, sample: Sample, monotone: Sequence[int]) -> Fit:
+def fit_tables(family: Family, sample: Sample, monotone: Sequence[int], shapes: priors.Handicaps = priors.PLAIN) -> Fit:
     """Fit the curves, and add pair tables, strongest first. Each round weighs the pairs again, given the others."""
-    fit = fit_curves(family, sample)
+    fit = fit_curves(family, sample, shapes)
     candidates, curves = _candidates(fit, monotone), fit.tables
     chance = min(CHANCE, PAIRS_A_FEATURE * len(monotone) / max(len(candidates), 1))
     chosen: dict[int, Table] = {}
@@ -202,7 +202,7 @@ def fit_tables(family: Family, sample: Sample, monotone: Sequence[int]) -> Fit:
             fit.converge(STEPS_BETWEEN)
             fit.estimate_dispersion()
             # A curve may have bent to stand in for a pair.
-            choose_priors(fit, {bins.feature for table in chosen.values() for bins in table.axes})
+            choose_priors(fit, {bins.feature for table in chosen.values() for bins in table.axes}, shapes)
             fit.converge(STEPS_BETWEEN)
         if set(chosen) == before:
             break

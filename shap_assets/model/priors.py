@@ -16,6 +16,7 @@ Summed over k, that is the marginal likelihood by which shapes and sizes are cho
 gives component k the credibility Z_k = τ² λ_k / (1 + τ² λ_k).
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -26,10 +27,22 @@ SLACK = 1.0  # of sizes this close in log likelihood, the largest is taken: it s
 MANY_CATEGORIES = 255  # past this, a feature gets no slack and stays out of the trees: its thin levels are mostly noise
 MOST_CENTRED = 64  # categories; with more, centring matters little and would make the shape dense
 MISSING_SIZE = 0.3
-# A curve's scale, and the size of its bend against its trend (None for a walk). Each has a handicap in log likelihood:
-# the best of many shapes would otherwise be a rough one by chance.
-SHAPES = {("value", 0.03): 0.0, ("value", 0.3): 1.5, ("value", 3.0): 3.0, ("rank", None): 3.5}
-SHAPES |= {("log", 0.03): 2.0, ("log", 0.3): 2.5, ("log", 3.0): 3.5, ("rank", 0.3): 2.5, ("rank", 3.0): 3.5}
+# A curve's scale, and the size of its bend against its trend (None for a walk), with a handicap in log likelihood.
+Handicaps = Mapping[tuple[str, float | None], float]
+# Prices lean to plain shapes, as the best of many would otherwise be a rough one by chance.
+PLAIN: Handicaps = {
+    ("value", 0.03): 0.0,
+    ("value", 0.3): 1.5,
+    ("log", 0.03): 2.0,
+    ("log", 0.3): 2.5,
+    ("rank", 0.3): 2.5,
+    ("value", 3.0): 3.0,
+    ("log", 3.0): 3.5,
+    ("rank", 3.0): 3.5,
+    ("rank", None): 3.5,
+}
+# Intervals lean the other way, as they must allow for a bend that the data is too thin to show.
+SUPPLE: Handicaps = {(scale, bend): 1.0 if bend == 0.3 else 0.0 for scale, bend in PLAIN if bend != 0.03}
 NEGLIGIBLE_CREDIBILITY = 1e-4
 
 
@@ -80,7 +93,9 @@ def log_likelihoods(strengths: np.ndarray, scores: np.ndarray, sizes: np.ndarray
     return 0.5 * (variance * scores**2 / spread - np.log(spread)).sum(axis=1)
 
 
-def curve_root(precision: np.ndarray, evidence: np.ndarray, values: np.ndarray | None) -> sparse.csr_array:
+def curve_root(
+    precision: np.ndarray, evidence: np.ndarray, values: np.ndarray | None, shapes: Handicaps
+) -> sparse.csr_array:
     """τ S for the likeliest prior of a curve. `values` are a number's bin means, without the last bin's: missing."""
     if values is None or len(values) <= 2:
         slack = SLACK * (len(precision) <= MANY_CATEGORIES + 1)
@@ -88,7 +103,7 @@ def curve_root(precision: np.ndarray, evidence: np.ndarray, values: np.ndarray |
 
     known, along = precision[:-1], scales(values)
     options = []
-    for (scale, bend), handicap in SHAPES.items():
+    for (scale, bend), handicap in shapes.items():
         shape = walk(along[scale]) if bend is None else bent_line(along[scale], bend)
         likelihood, sized = _sized(rotated(shape, known), known, evidence[:-1], SLACK)
         options.append((likelihood - handicap, sized))

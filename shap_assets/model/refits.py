@@ -19,6 +19,7 @@ from shap_assets.model import sources
 from shap_assets.model.curves import bin_means
 from shap_assets.model.pairs import fit_tables
 from shap_assets.model.pricing import PricingModel
+from shap_assets.model.priors import SUPPLE
 from shap_assets.model.sample import Sample, draw
 from shap_assets.model.solving import LEAST_DISPERSION, Design, Fit, joint_root, solve
 from shap_assets.model.tables import Bins, predict
@@ -81,7 +82,7 @@ def _refit_part(
 ) -> tuple[list[Curve], np.ndarray, Noise]:
     training, holdout = ~held & (book.weight > 0), held & (book.weight > 0)
     sample = book[training]
-    fit = fit_tables(family, sample, [0] * len(sample.categories))
+    fit = fit_tables(family, sample, [0] * len(sample.categories), SUPPLE)
     tables = [table for table in fit.tables if len(table.axes) < 2]  # the constant and the curves, which come first
     blank = [replace(table, coefficients=np.zeros_like(table.coefficients)) for table in tables]
     corrected = Fit(family, sample, blank, log_predicted[training], fit.dispersion)
