@@ -177,6 +177,6 @@ def test_the_documented_sql_and_project_file_are_valid(published, tmp_path):
     queries = [
         q for block in re.findall(r"```sql\n(.*?);\n```", (docs / "sql.md").read_text(), re.S) for q in block.split(";")
     ]
-    assert len(queries) == 9 and not any(published.query(query).empty for query in queries)
+    assert len(queries) == 11 and not any(published.query(query).empty for query in queries)
     example = re.search(r"```toml\n(.*?)```", (docs / "your-data.md").read_text(), re.S)[1]
     assert parse_project(example, tmp_path / "p.toml").name == "property"

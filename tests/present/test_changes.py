@@ -19,13 +19,19 @@ def dearer(frame, rows, times):
     return frame.assign(premium=frame.premium.mask(rows, frame.premium * times))
 
 
+def drop_one_from_the_holdout(book):
+    """This changes the data and leaves the model as it was."""
+    dropped = book.value("SELECT max(policy_id) FROM predictions WHERE split = 'holdout'")
+    book.save(book.frame[book.frame.policy_no != dropped])
+
+
 def relativities(book, feature):
     return book.query("FROM relativities WHERE peer_group = 'all' AND feature = ?", feature).set_index("level")
 
 
 def test_sharp_moves_are_reported(book):
     book.publish()
-    book.save(book.frame[:-1])
+    drop_one_from_the_holdout(book)
     book.publish()
     assert changes(book).empty
     frame = generate(2000)
@@ -48,7 +54,7 @@ def test_a_rise_in_every_price_is_one_of_level_and_stays_until_the_results_chang
 
     book.set(peer_groups={"by": ["state"]}).publish()
     assert book.release not in set(noted.release_id) and changes(book).equals(noted)
-    book.save(book.frame[:-1])
+    drop_one_from_the_holdout(book)
     book.publish()
     assert changes(book).empty
 
@@ -76,7 +82,7 @@ def test_a_level_that_moves_is_given_in_the_published_relativities(book, level):
 
 def test_new_bands_and_a_new_base_are_not_moves(book):
     book.set(model=TUNED).publish()
-    book.save(book.frame[:-1])
+    drop_one_from_the_holdout(book)
     book.set(relativities={"bins": 12, "base": {"state": "OH", "wind_cover": False}}).publish()
     assert changes(book, "relativities").empty
 

@@ -141,7 +141,9 @@ def test_small_bands_and_tenths_have_no_figures(tmp_path):
     assert book.value("SELECT max(n_policies) FROM lift") >= 10
     with open_release(book.database) as db:
         data, groups = embedded(render_report(db))
-    assert data["lift"] and all(row["actual"] is None for row in data["lift"] + data["doubleLift"])
+    tenths = data["lift"] + data["doubleLift"]
+    assert any(10 <= row["policies"] < 60 for row in tenths)
+    assert all(row["actual"] is None for row in tenths if row["policies"] < 60)  # ten clients have 60 rows
     bands = [dict(zip(data["columns"]["dislocation"], row, strict=False)) for row in groups["all"]["dislocation"]]
     assert any(10 <= band["policies"] < 60 for band in bands)
     assert all(("current" in band) == (band["policies"] >= 60) for band in bands)
