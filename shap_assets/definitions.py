@@ -16,6 +16,4 @@ def _project_files() -> list[Path]:
     return [Path(DEFAULT_FILE) if Path(DEFAULT_FILE).exists() else write_demo(Path("demo"))]
 
 
-# A run's log is in the UI, so the terminal shows only what goes wrong.
-_loggers = {"console": dg.configured(dg.colored_console_logger)({"log_level": "ERROR"})}
-defs = dg.Definitions.merge(dg.Definitions(loggers=_loggers), *map(build_definitions, _project_files()))
+defs = dg.Definitions.merge(*map(build_definitions, _project_files()))

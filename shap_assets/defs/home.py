@@ -18,6 +18,8 @@ from shap_assets.settings.location import Location, locate
 from shap_assets.store.files import atomic
 from shap_assets.store.releases import Releases
 
+SETTINGS = Path(__file__).with_name("dagster.yaml")
+
 
 def home(project: Location) -> Path:
     folder = project.dagster_home
@@ -25,7 +27,7 @@ def home(project: Location) -> Path:
         try:
             with atomic(folder) as partial:  # a half-made instance would never open
                 partial.mkdir()
-                shutil.copy(Path(__file__).with_name("dagster.yaml"), partial)
+                shutil.copy(SETTINGS, partial)
                 dg.DagsterInstance.from_config(str(partial)).dispose()
         except OSError:
             if not folder.exists():  # else another project's command made it first

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from shap_assets.defs.automation import look_after
 from shap_assets.defs.definitions import build_definitions
 from shap_assets.defs.event_log import open_instance
 from shap_assets.defs.graph import Graph
-from shap_assets.defs.home import home
+from shap_assets.defs.home import SETTINGS, home
 from shap_assets.defs.views import REPORTS_FILE
 from shap_assets.errors import UserError
 from shap_assets.graph.plan.whole import shape
@@ -27,6 +28,7 @@ def serve(projects: list[Location], port: int) -> None:
     for project in projects:
         build_definitions(project.file)
     folder, address = home(projects[0]), f"http://127.0.0.1:{port}"
+    shutil.copyfile(SETTINGS, folder / SETTINGS.name)  # the home may be older than this version
     reports = _serve_reports(projects, port + 1)
     (folder / REPORTS_FILE).unlink(missing_ok=True)
     if reports:
