@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from shap_assets.model.features import Feature, matrix
 from shap_assets.model.sample import draw
@@ -68,21 +69,26 @@ def no_features_are_twins(rows: pa.Table, features: list[Feature], kind: str) ->
 def twins(rows: pa.Table, features: list[Feature], kind: str) -> list[tuple[str, str]]:
     """The pairs of features that put policies in nearly the same order.
 
-    A number orders them by its value, and a category by its mean outcome. Bands of a number that
-    serve as categories are found too, as long as the outcome rises or falls with it.
+    A number orders them by its value. A category orders them by its mean outcome or, against a
+    number, by its mean rank in that number, which finds categories that are bands of it.
     """
     rows = _sampled(rows, TWIN_ROWS)
     if len(rows) < LEAST_ROWS:
         return []
     label, weight = FAMILIES[kind].label(rows["__actual"].to_numpy()), rows["__weight"].to_numpy()
-    ranks = []
-    for feature, x in zip(features, matrix(features, rows).T, strict=True):
+    columns, levels = [], {}
+    for at, (feature, x) in enumerate(zip(features, matrix(features, rows).T, strict=True)):
         if feature.categories is not None:
-            level = _levels(feature, x)
+            level = levels[at] = _levels(feature, x)
             level[np.bincount(level)[level] < LEAST_ROWS] = level.max() + 1  # or their means would be the outcome
             x = np.bincount(level, weight * label)[level] / np.bincount(level, weight)[level]
-        ranks.append(_standard_ranks(x))
-    alike = np.abs(np.array(ranks) @ np.array(ranks).T) > TWIN
+        columns.append(_standard_ranks(x))
+    ranks = np.array(columns)
+    alike = np.abs(ranks @ ranks.T) > TWIN
+    numbers = [at for at in range(len(features)) if at not in levels]
+    for at, level in levels.items():
+        marks = sparse.csr_array((np.bincount(level)[level] ** -0.5, (level, np.arange(len(level)))))
+        alike[at, numbers] = alike[numbers, at] = np.linalg.norm(marks @ ranks[numbers].T, axis=0) > TWIN
     names = [feature.name for feature in features]
     return sorted((min(names[a], names[b]), max(names[a], names[b])) for a, b in np.argwhere(np.triu(alike, 1)))
 

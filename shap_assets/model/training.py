@@ -35,11 +35,8 @@ DEEP_ROWS = 150_000  # a fold this large can fill the deeper trees
 MANY_FEATURES = 40  # past this, the time goes on histograms, so they are made coarser
 TREE_PARAMS = {"eta": 0.1, "subsample": 0.8, "colsample_bynode": 0.5, "max_cat_threshold": 8}
 TREE_PARAMS |= {"seed_per_iteration": True}  # or the sampling would depend on which thread grew a fold
-STARTS = {
-    1.0: (20, 100),
-    0.5: (5, 30),
-    0.0: (5, 30),
-}  # for each s: the least leaf and the ridge, in rows of average weight
+# For each s: the least leaf and the ridge, in rows of average weight.
+STARTS = {1.0: (20, 100), 0.5: (5, 30), 0.0: (5, 30)}
 ALONE_PARAMS = {"max_depth": 8, "max_cat_threshold": 32}  # with s = 0, the trees have all the work to do
 PROMISING_WEIGHT = 0.7  # s = 0 is tried only if trees help, and s = ½ earned at least this w
 LEAST_PROGRESS = 5e-5  # the share of the validation loss that more rounds must remove
@@ -179,10 +176,8 @@ def _tune(family: Family, level: float, folds: list[_Fold], monotone: Sequence[i
     actual, weight, unit = (
         np.concatenate([getattr(f.held, name) for f in folds]) for name in ("actual", "weight", "unit")
     )
-    tables_alone, unit_number = (
-        np.concatenate([fold.tables_alone for fold in folds]),
-        np.unique(unit, return_inverse=True)[1],
-    )
+    tables_alone = np.concatenate([fold.tables_alone for fold in folds])
+    unit_number = np.unique(unit, return_inverse=True)[1]
     row = float(weight.mean() * family.curvature(level))  # the information in an average row
 
     def losses(log_predicted: np.ndarray) -> np.ndarray:

@@ -54,5 +54,6 @@ def test_a_leak_is_named(tmp_path, frame, kind, check, listed, values):
 
 def test_twins_are_named(tmp_path, frame):
     frame = frame.assign(born=2026 - frame.age - frame.index % 2, area=frame.zone.str.lower())
-    verdict = project(tmp_path, frame, "rate_on_line", ["born"], ["area"]).result("no_features_are_twins")
-    assert "'age' and 'born'; 'area' and 'zone'." in verdict.message
+    frame["band"] = pd.qcut(frame["size"], 6, labels=list("FACEDB"))
+    verdict = project(tmp_path, frame, "rate_on_line", ["born"], ["area", "band"]).result("no_features_are_twins")
+    assert "'age' and 'born'; 'area' and 'zone'; 'band' and 'size'." in verdict.message
