@@ -37,7 +37,7 @@ def serve(projects: list[Location], port: int) -> None:
     log.info("The Dagster UI is starting at %s. Ctrl-C stops it.", address)
     with open_instance(folder) as instance:
         for project in projects:
-            log.info("%s:\n  assets   %s/asset-groups/%s", project.name, address, project.name)
+            log.info("%s:\n  assets   %s/asset-groups", project.name, address)
             log.info("  refresh  %s/jobs/refresh_%s", address, project.name)
             log.info("  results  %s", f"{reports}/{project.report_path.name}" if reports else project.report_path)
             with suppress(Busy), exclusive(project, wait=False):
