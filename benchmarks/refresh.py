@@ -47,7 +47,7 @@ def large(root):
     ours = command(root / "1M", "refresh")
     print(ours.output, file=sys.stderr)
     with duckdb.connect(root / "1M" / "bench.duckdb", read_only=True) as db:
-        model = xgb.Booster(model_file=bytearray(db.sql("SELECT content FROM model").fetchone()[0]))
+        model = xgb.Booster(model_file=bytearray(db.sql("SELECT content FROM model").fetchall()[0][0]))
         known = dict(db.sql("SELECT feature, categories FROM features WHERE kind = 'categorical'").fetchall())
     X = book[model.feature_names][:SAMPLE]
     X = X.assign(**{name: X[name].cat.set_categories(categories) for name, categories in known.items()})
