@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -22,6 +23,7 @@ from shap_assets.store.schema import FORMAT_VERSION
 from shap_assets.verdict import Verdict
 
 log = logging.getLogger(__name__)
+BOOK_ROWS = 16 * 122_880  # whole row groups of DuckDB's
 LIBRARIES = [
     "shap-assets",
     "xgboost",
@@ -88,10 +90,9 @@ def _write(refresh: Refresh, checks: pa.Table) -> str:
         "release": pa.Table.from_pylist([release]),
     }
 
-    policies = run.value(steps["policies"].part("rows"))
-    additions = [run.value(step.part("book")) for step in steps.values() if "book" in step.fields]
+    names = run.value(steps["policies"].part("rows")).column_names
     template = {
-        "columns": [name for name in policies.column_names if not name.startswith("__")],
+        "columns": [name for name in names if not name.startswith("__")],
         "features": run.value(steps["fitted"].part("features")),
         "baseline": release["baseline"],
         "min_policies": release["min_policies"],
@@ -100,12 +101,20 @@ def _write(refresh: Refresh, checks: pa.Table) -> str:
     }
     previous, kept = releases.live(), releases.kept()
     with releases.adding(release["release_id"]) as file, writing(file) as db:
-        fill(db, beside(policies, *additions), contents, **template)
+        fill(db, _book(refresh, release["n_policies"]), contents, **template)
         releases.history.gather(db, kept.values())
         if previous in kept:
             note_changes(db, kept[previous])
         _verify(db)
     return release["release_id"]
+
+
+def _book(refresh: Refresh, n_rows: int) -> Iterator[pa.Table]:
+    """Yield every column of some policies at a time. Mapping the files afresh lets go of the pages already read."""
+    parts = [refresh.steps["policies"].part("rows")]
+    parts += [step.part("book") for step in refresh.steps.values() if "book" in step.fields]
+    for start in range(0, n_rows, BOOK_ROWS):
+        yield beside(*map(refresh.run.value, parts)).slice(start, BOOK_ROWS)
 
 
 def _release(refresh: Refresh, n_excluded: int) -> dict[str, Any]:

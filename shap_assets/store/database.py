@@ -25,10 +25,13 @@ def writing(file: Path) -> Iterator[sql.Connection]:
     file.chmod(0o444)
 
 
-def fill(db: sql.Connection, book: pa.Table, contents: dict[str, pa.Table | str], **template: Any) -> None:
+def fill(db: sql.Connection, book: Iterator[pa.Table], contents: dict[str, pa.Table | str], **template: Any) -> None:
     """Make every declared table, and then the views and macros. `contents` has a table's rows, or a view's SQL."""
-    db.register("__incoming", book)
-    db.execute("CREATE TABLE __book AS FROM __incoming; BEGIN")
+    for at, rows in enumerate(book):
+        db.register("__incoming", rows)
+        db.execute(f"{'INSERT INTO __book' if at else 'CREATE TABLE __book AS'} FROM __incoming")
+        db.unregister("__incoming")
+    db.execute("BEGIN")
     for name, table in TABLES.items():
         if table.columns and not table.view:
             db.execute(f"CREATE TABLE {name} {table.definition}")
