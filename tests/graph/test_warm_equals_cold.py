@@ -73,7 +73,7 @@ def stamped(book):
 
 def ambiguous(book):
     frame = book.frame.assign(
-        state=book.frame.state.replace("FL", "Flé"), stories=book.frame.stories.map("{},000".format)
+        state=book.frame.state.replace("GA", "Géorgie"), floor_area=book.frame.stories.map("{},000".format)
     )
     frame = frame.assign(premium=frame.premium.round(), surveyed=np.resize(["01/02/2020", "03/04/2021"], len(frame)))
     frame.to_csv(book.folder / "ambiguous.csv", index=False, sep=";", encoding="cp1252")
@@ -90,7 +90,7 @@ def rates_in_force(relativity):
 
 
 def source_edits(section, name):
-    no_file = {"path": None, "table": None}
+    no_file = {"path": None, "table": None, "encoding": None}
     return [
         {section: {"path": f"{name}.xlsx", "sheet": "a"}},
         {section: {"sheet": "b"}},
@@ -155,7 +155,14 @@ EXCURSIONS = [
     [
         [
             ambiguous,
-            {"data": {"path": "ambiguous.csv", "keep": ["stories", "surveyed"], "decimal": ".", "date_order": "dmy"}},
+            {
+                "data": {
+                    "path": "ambiguous.csv",
+                    "keep": ["floor_area", "surveyed"],
+                    "decimal": ".",
+                    "date_order": "dmy",
+                }
+            },
         ],
         {"data": {"encoding": "cp1251"}},
         {"data": {"date_order": "mdy"}},
