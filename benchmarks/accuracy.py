@@ -83,7 +83,10 @@ def glm(design, policies, kind, ridge=1e-6):
     beta = np.append(np.zeros(design.shape[1] - 1), np.log(0.2))
     for _ in range(12):
         expected = policies.exposure.to_numpy() * np.exp(design @ beta)
-        covariance = np.linalg.inv((design.T * expected) @ design + ridge)
+        try:
+            covariance = np.linalg.inv((design.T * expected) @ design + ridge)
+        except np.linalg.LinAlgError:  # a small region with too few claims has no GLM of its own
+            return beta[:-1], np.eye(len(beta) - 1) * (2 * UNUSABLE_ERROR) ** 2
         beta += (covariance @ (design.T @ (policies.claims.to_numpy() - expected) - ridge @ beta)).clip(-2, 2)
     return beta[:-1], covariance[:-1, :-1]
 
