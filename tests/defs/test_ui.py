@@ -182,7 +182,8 @@ def test_a_partition_shows_its_chart_and_links_to_its_report(book, serve, page):
     dagster = serve("ui")
     page.goto(f"{dagster.url}/assets/book/relativities?view=partitions&partition=construction%3DFrame")
     page.get_by_role("row", name=re.compile("^chart")).get_by_text("Show Markdown").click(timeout=120_000)
-    page.wait_for_function("document.querySelector('img[alt=chart]')?.naturalWidth > 0")
+    chart = page.get_by_alt_text("chart", exact=True)
+    until(lambda: chart.evaluate("image => image.naturalWidth") > 0, 30)
     page.keyboard.press("Escape")
     with page.context.expect_page() as opened:
         page.get_by_role("link", name=re.compile("book-report.html")).click()

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 from support import TUNED, Book, needs_browser, target
 
 from shap_assets.onboarding.demo import generate
@@ -99,7 +100,7 @@ def page(browser):
 
 def visit(page, address, key="all"):
     page.goto(f"{address}#group={quote(key, safe='')}")
-    page.wait_for_function("key => document.body.dataset.drawn === key", arg=key)
+    expect(page.locator("body")).to_have_attribute("data-drawn", key, timeout=30_000)
 
 
 def open_everything(page):
@@ -121,7 +122,7 @@ def numbers(cells):
 
 def test_the_address_holds_the_group(prices, page):
     def shows(key):
-        page.wait_for_function("key => document.body.dataset.drawn === key", arg=key)
+        expect(page.locator("body")).to_have_attribute("data-drawn", key, timeout=30_000)
         size = prices.value("SELECT n_policies FROM peer_groups WHERE peer_group = ?", key)
         assert page.input_value("#group") == key and page.text_content("#tiles strong") == f"{size:,}"
 
