@@ -19,8 +19,8 @@ import xgboost as xgb
 from measure import header, row, write_project
 from t_boost import TBoostRegressor
 
+from shap_assets.chance import draw
 from shap_assets.model.assessing import scored
-from shap_assets.model.sample import draw
 from shap_assets.model.sources import train
 from shap_assets.model.targets import FAMILIES
 from shap_assets.portfolio.cleaning import clean

@@ -14,7 +14,7 @@ from shap_assets.errors import UserError
 from shap_assets.settings.location import DEFAULT_FILE, Location, locate, project_file
 from shap_assets.sql import scalar
 from shap_assets.store.opening import open_release
-from shap_assets.store.releases import Releases, is_database
+from shap_assets.store.releases import Releases, is_duckdb_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +28,7 @@ RELEASE_COLUMNS = ("release_id", "created_at", "n_policies", "n_excluded", "stat
 def open(project: PathText | None = None) -> Book:
     """Open the live release of a project, or a published .duckdb file alone."""
     file = _file(project)
-    if not is_database(file):
+    if not is_duckdb_file(file):
         if file.suffix == ".duckdb":
             raise UserError(f"there is no database at {file}")
         place = locate(file)
@@ -131,6 +131,6 @@ def _file(project: PathText | None) -> Path:
 
 def _project_file(project: PathText | None) -> Path:
     file = _file(project)
-    if is_database(file):
+    if is_duckdb_file(file):
         raise UserError(f"{project or file} is a database, which can only be read: give the project file")
     return file

@@ -1,13 +1,11 @@
 """A feature's values on each of two sides, in a few words: "FL", "Frame (45%)" or "mean 84.2"."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shap_assets.model.features import Feature
-from shap_assets.reading.values import MISSING_LEVEL
+from shap_assets.reading.values import MISSING_LEVEL, value_text
 
 MEAN_DIGITS = 4
 
@@ -24,15 +22,6 @@ def profiles(feature: Feature, ours: pa.Table, theirs: pa.Table) -> tuple[str, s
     else:  # the level that tells them apart best
         level = max(sorted(a.keys() | b.keys()), key=lambda own: abs(a.get(own, 0) - b.get(own, 0)))
     return _of_level(a, level), _of_level(b, level)
-
-
-def value_text(value: Any) -> str:
-    """Spell one value as the SQL of values.sql does."""
-    if value is None:
-        return MISSING_LEVEL
-    if isinstance(value, bool):
-        return str(value).lower()
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _of_numbers(side: pa.Table, name: str) -> str:

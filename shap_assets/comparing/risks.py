@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from shap_assets import sql
 from shap_assets.comparing.stored import stored_model
-from shap_assets.portfolio.columns import FEATURE_TYPES, Columns, as_feature
-from shap_assets.reading.dates import fractional_years, years_between
+from shap_assets.portfolio.columns import FEATURE_TYPES, Columns, as_feature, term_years
+from shap_assets.reading.dates import fractional_years
 from shap_assets.reading.snapshot import Snapshot
 from shap_assets.reading.source import Reading, Source
 from shap_assets.settings.data import Origin
@@ -57,9 +57,7 @@ class Pricer:
         ]
 
         term = [parsed[name].values for name in self.project.data.term if name in parsed]
-        years = None
-        if term and len(term) == len(self.project.data.term):
-            years = years_between(*term) if len(term) == 2 else term[0].to_numpy(zero_copy_only=False) / 12
+        years = term_years(term) if len(term) == len(self.project.data.term) else None
         return Columns(source, table, {}, None, [], years, unreadable)
 
     def _reading(self, source: Source, name: str) -> Reading:

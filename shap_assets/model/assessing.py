@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from shap_assets.model.features import Feature
 from shap_assets.model.metrics import Scored
 from shap_assets.model.pricing import PricingModel
 from shap_assets.model.targets import FAMILIES
+from shap_assets.reading.values import value_text
 from shap_assets.verdict import Verdict
 
 log = logging.getLogger(__name__)
@@ -83,14 +83,6 @@ def _splits(holdout: np.ndarray, chosen: np.ndarray | bool = True) -> dict[str, 
     return {name: side for name, side in (("train", ~holdout & chosen), ("holdout", holdout & chosen)) if side.any()}
 
 
-def _text(value: Any) -> str:
-    if value is None:
-        return "(missing)"
-    if isinstance(value, bool):
-        return str(value).lower()
-    return repr(value).removesuffix(".0") if isinstance(value, float) else value
-
-
 def _unseen(feature: Feature, column: pa.ChunkedArray) -> int:
     count = int(np.isnan(feature.numbers(column.drop_null())).sum()) if feature.kind == "categorical" else 0
     if count:
@@ -108,7 +100,7 @@ def describe(rows: pa.Table, model: PricingModel, reference: pa.Table) -> Descri
             "position": feature.position,
             "categories": feature.categories,
             "n_unseen": _unseen(feature, rows[feature.name]),
-            "reference": _text(reference[feature.name][0].as_py()),
+            "reference": value_text(reference[feature.name][0].as_py()),
         }
         for feature in model.features
     ]

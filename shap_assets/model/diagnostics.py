@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from shap_assets.chance import draw
 from shap_assets.model.features import Feature, matrix
-from shap_assets.model.sample import draw
 from shap_assets.model.tables import Bins
 from shap_assets.model.targets import FAMILIES
 from shap_assets.verdict import Verdict

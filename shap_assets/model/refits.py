@@ -15,12 +15,13 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import ndtri
 
+from shap_assets.chance import draw
 from shap_assets.model import sources
 from shap_assets.model.curves import bin_means
 from shap_assets.model.pairs import fit_tables
 from shap_assets.model.pricing import PricingModel
 from shap_assets.model.priors import SUPPLE
-from shap_assets.model.sample import Sample, draw
+from shap_assets.model.sample import Sample
 from shap_assets.model.solving import LEAST_DISPERSION, Design, Fit, joint_root, solve
 from shap_assets.model.tables import Bins, predict
 from shap_assets.model.targets import FAMILIES, Family

@@ -43,11 +43,3 @@ def number_units(unit: np.ndarray) -> np.ndarray | None:
     """Number the units from 0. None if each has one row."""
     ordered = np.sort(unit)
     return np.unique(unit, return_inverse=True)[1] if (ordered[1:] == ordered[:-1]).any() else None
-
-
-def draw(unit: np.ndarray, stream: int) -> np.ndarray:
-    """Give each unit a uniform number in (0, 1) that depends on it and `stream` alone (SplitMix64)."""
-    z = unit + np.uint64((stream + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (((z ^ (z >> np.uint64(31))) >> np.uint64(12)) + 0.5) / 2**52

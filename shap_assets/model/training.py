@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from shap_assets.chance import draw
 from shap_assets.machine import cores
 from shap_assets.model import boosting
 from shap_assets.model.curves import fit_curves, hold_monotone
 from shap_assets.model.pairs import fit_tables
-from shap_assets.model.sample import Sample, draw
+from shap_assets.model.sample import Sample
 from shap_assets.model.solving import Fit
 from shap_assets.model.tables import Table, predict
 from shap_assets.model.targets import Family

@@ -1,8 +1,6 @@
 """A source's columns as `init` sees them: typed on a sample, and whole where a count must be exact."""
 
 import re
-from copy import copy
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -22,20 +20,6 @@ FEW_LEVELS = 60
 MAX_UNREADABLE = 0.02  # a feature with more would use up most of [data] max_unusable
 
 
-def _sample(source: Source, chosen: np.ndarray) -> Source:
-    """A source of just the chosen rows, to be read by the same rules."""
-    sample = copy(source)
-    sample.rows, sample.not_policy, sample.file_of = (
-        values[chosen] for values in (source.rows, source.not_policy, source.file_of)
-    )
-    sample.sheets = []
-    for at, sheet in enumerate(source.sheets):
-        own = chosen[source.file_of[chosen] == at] - np.searchsorted(source.file_of, at)
-        table, rows, not_policy = sheet.table.take(own), sheet.rows[own], sheet.not_policy[own]
-        sample.sheets.append(replace(sheet, table=table, rows=rows, not_policy=not_policy))
-    return sample
-
-
 class Survey:
     """`frame` holds the sampled rows in the file's order. Dates are fractional years, and flags are 0 or 1."""
 
@@ -46,7 +30,7 @@ class Survey:
         size = min(len(policies), SAMPLE_ROWS, SAMPLE_CELLS // len(header))
         self.n_rows = len(policies)
         self.rows = np.sort(np.random.default_rng(0).choice(len(policies), size, replace=False))
-        self.sample = _sample(source, policies[self.rows])
+        self.sample = source.sample(policies[self.rows])
         self.codes, self.named = cache(self._codes), cache(self._named)
 
         self.unusable: dict[str, str] = {}  # with the reason

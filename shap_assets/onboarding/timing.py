@@ -10,8 +10,8 @@ from shap_assets.errors import UserError
 from shap_assets.onboarding import names
 from shap_assets.onboarding.survey import Survey
 from shap_assets.reading.dates import years_between
+from shap_assets.settings.target import IN_A_YEAR
 
-PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": 52.0, "days": 365.25}
 USUAL_TERMS = {1: 1.0, 0.5: 0.6, 0.25: 0.4, 2: 0.4, 3: 0.4, 1 / 12: 0.3}  # in years, with their worth as evidence
 ONE_YEAR = {"months": [12], "weeks": [52, 53], "days": list(range(358, 368))}
 OTHER_TERMS = {"months": [6, 24, 36], "weeks": [], "days": [*range(180, 185), 730, 731, 1095, 1096]}
@@ -90,7 +90,7 @@ def exposure_unit(survey: Survey, name: str, timing: Timing) -> str:
     column = survey.frame[name][survey.frame[name] > 0]
     if timing.years is not None:
         per_year = (column / timing.years).dropna()
-        for unit, count in PER_YEAR.items():
+        for unit, count in IN_A_YEAR.items():
             if np.isclose(per_year, count, rtol=0.05).sum() > 0.8 * len(column):
                 return unit
     for unit, hint in (("days", names.DAYS), ("weeks", names.WEEKS), ("months", names.MONTHS), ("years", names.YEARS)):

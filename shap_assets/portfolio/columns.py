@@ -131,8 +131,14 @@ def read_columns(plan: ColumnPlan, source: Source, names: list[str]) -> Columns:
         period, typed[data.period] = _years_of(typed[data.period])
     term = [typed[name].values for name in data.term] if set(data.term) <= set(names) else []
     cover = term if len(term) == 2 else []
-    years = years_between(*cover) if cover else term[0].to_numpy(zero_copy_only=False) / 12 if term else None
-    return Columns(source, table, ids, period, cover, years, _unreadable(plan, typed))
+    return Columns(source, table, ids, period, cover, term_years(term), _unreadable(plan, typed))
+
+
+def term_years(term: list[Any]) -> np.ndarray | None:
+    """The length of each term, from its first and last days or from its months."""
+    if len(term) == 2:
+        return years_between(*term)
+    return term[0].to_numpy(zero_copy_only=False) / 12 if term else None
 
 
 def _parse(

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shap_assets import sql
+from shap_assets.chance import mixed
 from shap_assets.errors import UserError
 from shap_assets.portfolio.columns import evaluate, modelled_columns
 from shap_assets.settings.columns import ColumnPlan
@@ -27,13 +28,13 @@ def hashed_content(plan: ColumnPlan, table: pa.Table) -> np.ndarray:
     content = np.zeros(len(table), np.uint64)
     for name in sorted(table.column_names, key=str.lower):
         if name.lower() in modelled:
-            content = _mixed(content ^ _bits(table[name]))
+            content = mixed(content ^ _bits(table[name]))
     order = np.argsort(content, kind="stable")
     in_order = content[order]
     place = np.arange(len(table))
     first_alike = np.maximum.accumulate(np.where(in_order != np.roll(in_order, 1), place, 0))
     content[order] += (place - first_alike).astype(np.uint64)
-    return _mixed(content)
+    return mixed(content)
 
 
 def _bits(column: pa.ChunkedArray) -> np.ndarray:
@@ -42,15 +43,6 @@ def _bits(column: pa.ChunkedArray) -> np.ndarray:
         return hashed(pc.utf8_lower(encoded.dictionary))[encoded.indices]
     numbers = (column.cast(pa.int32()) if pa.types.is_date(column.type) else column).cast(pa.float64(), safe=False)
     return (numbers.fill_null(np.inf).to_numpy() + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
-
-
-def _mixed(x: np.ndarray) -> np.ndarray:
-    """One step of SplitMix64 (Steele, Lea and Flood, 2014): each bit of the input affects all of the output."""
-    x = x + np.uint64(0x9E3779B97F4A7C15)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x ^= x >> np.uint64(shift)
-        x *= np.uint64(multiplier)
-    return x ^ (x >> np.uint64(31))
 
 
 def held_out(plan: ColumnPlan, policies: pa.Table) -> np.ndarray:

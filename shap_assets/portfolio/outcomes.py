@@ -6,8 +6,7 @@ import numpy as np
 
 from shap_assets.portfolio.columns import Columns
 from shap_assets.settings.columns import ColumnPlan
-
-IN_A_YEAR = {"years": 1, "months": 12, "weeks": 52, "days": 365.25}
+from shap_assets.settings.target import IN_A_YEAR
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from shap_assets import sql
 from shap_assets.comparing.comparison import Comparison
-from shap_assets.comparing.profiles import value_text
 from shap_assets.comparing.sides import Side
 from shap_assets.present.terminal import table
 from shap_assets.present.waterfall import Units, counted, percent
+from shap_assets.reading.values import value_text
 
 if TYPE_CHECKING:
     from shap_assets.comparing.what_if import WhatIf

@@ -32,8 +32,8 @@ def deliver(project: Project) -> None:
     write_report(project.location)
     releases, logged = Releases(project.location), project.location.state / "logged"
     if project.mlflow.on_refresh and not (logged.exists() and logged.read_text() == releases.live()):
-        from shap_assets.present.tracking import log_release
+        from shap_assets.present.tracking import log_to
 
         with releases.open() as db:
-            log.info("Logged to MLflow run %s", log_release(db, project, "all"))
+            log.info("Logged to MLflow run %s", log_to(db, project.location, project.mlflow, "all"))
         logged.write_text(str(releases.live()))

@@ -11,7 +11,6 @@ from shap_assets.errors import UserError
 from shap_assets.present.exports import json_files, require_group
 from shap_assets.settings.location import Location
 from shap_assets.settings.operations import Mlflow
-from shap_assets.settings.project import Project
 
 _MODEL_FILES = {"xgboost": "model.json", "lightgbm": "model.txt", "catboost": "model.cbm"}
 
@@ -30,10 +29,6 @@ def _artifacts(uri: str) -> str | None:
     if folder.exists() and not os.access(folder, os.W_OK):  # MLflow would try again for minutes
         raise UserError(f"MLflow cannot keep its runs in {folder}, which is read-only: give another URI with --out")
     return (folder / "mlruns").as_uri()
-
-
-def log_release(db: sql.Connection, project: Project, group: str) -> str:
-    return log_to(db, project.location, project.mlflow, group)
 
 
 def log_to(

@@ -1,6 +1,6 @@
 """One file's table, whatever its format."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +36,9 @@ class Sheet:
         table = table.filter(~blank) if blank.any() else table
         rows = top + 2 + np.flatnonzero(~blank)
         return cls(name, header, table.rename_columns(header), rows, not_policy[~blank], decimal)
+
+    def take(self, places: np.ndarray) -> "Sheet":
+        return replace(self, table=self.table.take(places), rows=self.rows[places], not_policy=self.not_policy[places])
 
     def place(self, name: str, named_by: str = "") -> int:
         """Find a column by its exact name, else however it is spaced or capitalised."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,22 +43,33 @@ class Source:
             snapshot = take(folder, origin, timezone)
         if snapshot and snapshot.rows is not None:
             self.files = [origin.label]
-            self.sheets = [Sheet.stored(origin.label, snapshot.rows.column_names, snapshot.rows)]
+            sheets = [Sheet.stored(origin.label, snapshot.rows.column_names, snapshot.rows)]
         else:
             paths = source_files(folder, origin.path or "")
             self.files = [str(path.relative_to(folder)) if path.is_relative_to(folder) else path.name for path in paths]
             try:
-                self.sheets = [read_sheet(path, origin, wanted, timezone) for path in paths]
+                sheets = [read_sheet(path, origin, wanted, timezone) for path in paths]
             finally:  # a half-written file also explains any error in reading it
                 if snapshot:
                     confirm(folder, origin, snapshot)
-        self.rows = np.concatenate([sheet.rows for sheet in self.sheets])
-        self.not_policy = np.concatenate([sheet.not_policy for sheet in self.sheets])
-        self.file_of = np.repeat(np.arange(len(self.sheets), dtype=np.int32), [len(s.rows) for s in self.sheets])
+        self._hold(sheets)
         self._folded = {fold(column) for sheet in self.sheets for column in sheet.header}
         has_header = not wanted or any(map(self.has, wanted))  # if not, `require` has the better message
         if not self._folded or (self.not_policy.all() and has_header):
             raise UserError(f"{origin.label} has no {origin.records} in it")
+
+    def _hold(self, sheets: list[Sheet]) -> None:
+        self.sheets = sheets
+        self.rows = np.concatenate([sheet.rows for sheet in sheets])
+        self.not_policy = np.concatenate([sheet.not_policy for sheet in sheets])
+        self.file_of = np.repeat(np.arange(len(sheets), dtype=np.int32), [len(sheet.rows) for sheet in sheets])
+
+    def sample(self, places: np.ndarray) -> "Source":
+        """A source of just the rows at these ascending places, to be read by the same rules."""
+        sample, files = copy(self), self.file_of[places]
+        in_file = places - np.searchsorted(self.file_of, files)
+        sample._hold([sheet.take(in_file[files == at]) for at, sheet in enumerate(self.sheets)])
+        return sample
 
     def has(self, name: str) -> bool:
         return fold(name) in self._folded

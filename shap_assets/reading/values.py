@@ -52,6 +52,15 @@ def strings(column: Any) -> Any:
     return pc.cast(column, pa.string())
 
 
+def value_text(value: Any) -> str:
+    """Spell one value as the SQL of values.sql does."""
+    if value is None:
+        return MISSING_LEVEL
+    if isinstance(value, bool):
+        return str(value).lower()
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
 def tidy(cell: str) -> str:
     return " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").replace("\u200b", "").split())
 

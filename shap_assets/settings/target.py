@@ -20,6 +20,7 @@ TARGET_KEYS: dict[str, tuple[str, ...]] = {
     "risk_premium": ("amount", "exposure", "claims"),
 }
 LISTED_KEYS = ("claims", "amount")  # what a [claims] listing supplies
+IN_A_YEAR = {"years": 1, "months": 12, "weeks": 52, "days": 365.25}
 
 
 def _column_or_one(value: Any) -> Any:

@@ -39,7 +39,7 @@ def _row(file: Path) -> Row | None:
     return None
 
 
-def is_database(file: Path) -> bool:
+def is_duckdb_file(file: Path) -> bool:
     if not file.is_file() or file.name.startswith(PARTIAL):
         return False
     with file.open("rb") as stream:
@@ -60,7 +60,7 @@ class Releases:
         folder = self.folder / release_id
         if (folder / self.link.name).is_file():
             return folder / self.link.name
-        return next(filter(is_database, sorted(folder.glob("*"))), None)
+        return next(filter(is_duckdb_file, sorted(folder.glob("*"))), None)
 
     def kept(self) -> dict[str, Path]:
         """The file of each release that has been live and is not pruned."""
