@@ -1,6 +1,7 @@
 """Checks on the features: those that give the outcome away, and those that repeat one another."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -22,33 +23,39 @@ _SAMPLING_STREAM, _HALVING_STREAM = 3, 4
 _CURE = "Remove it from [features], unless it is known before the policy starts"
 
 
-def no_feature_leaks(rows: pa.Table, features: list[Feature], kind: str) -> Verdict:
-    """No feature gives away which policies claim, or how much."""
-    rows, found = _sampled(rows, SAMPLE_ROWS), []
+@dataclass(frozen=True)
+class Leaks:
+    """What is found, in words."""
+
+    certain: list[str]
+    suspected: list[str]
+
+
+def find_leaks(rows: pa.Table, features: list[Feature], kind: str) -> Leaks:
+    rows = _sampled(rows, SAMPLE_ROWS)
+    if FAMILIES[kind].power is None:  # a sole feature may well put the premiums in order
+        copies = _copies(rows, features) if len(features) > 1 else []
+        return Leaks([], [f"{name!r} ranks policies almost exactly as their premiums do" for name in copies])
     if kind == "severity":
-        found = [f"{name!r} ranks policies exactly as their claims do" for name in _copies(rows, features)]
-    elif FAMILIES[kind].power is not None:
-        found = [
-            f"{name!r} tells which policies have claims"
-            for name, told, _ in _tells(rows, features)
-            if told > GIVEN_AWAY
-        ]
+        return Leaks([f"{name!r} ranks policies exactly as their claims do" for name in _copies(rows, features)], [])
+    tells = list(_tells(rows, features))
+    return Leaks(
+        [f"{name!r} tells which policies have claims" for name, told, _ in tells if told > GIVEN_AWAY],
+        [f"some values of {name!r} occur only with claims" for name, _, sure in tells if sure > SUSPECT],
+    )
+
+
+def no_feature_leaks(leaks: Leaks) -> Verdict:
+    """No feature gives away which policies claim, or how much."""
+    found = leaks.certain
     if found:
         return Verdict(False, len(found), f"{'; '.join(found)}. It leaks the outcome, so remove it from [features]")
     return Verdict(True, 0, "No feature gives the outcome away")
 
 
-def no_feature_is_suspect(rows: pa.Table, features: list[Feature], kind: str) -> Verdict:
+def no_feature_is_suspect(leaks: Leaks) -> Verdict:
     """No feature follows the outcome so closely that it may be a part of it."""
-    rows, found = _sampled(rows, SAMPLE_ROWS), []
-    if FAMILIES[kind].power is None and len(features) > 1:
-        found = [f"{name!r} ranks policies almost exactly as their premiums do" for name in _copies(rows, features)]
-    elif FAMILIES[kind].power is not None:
-        found = [
-            f"some values of {name!r} occur only with claims"
-            for name, _, sure in _tells(rows, features)
-            if sure > SUSPECT
-        ]
+    found = leaks.suspected
     if found:
         return Verdict(False, len(found), f"A feature may leak the outcome: {'; '.join(found)}. {_CURE}")
     return Verdict(True, 0, "No feature follows the outcome suspiciously closely")

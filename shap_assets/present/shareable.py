@@ -3,6 +3,7 @@
 from typing import Any
 
 from shap_assets import sql
+from shap_assets.present.scope import Scope
 from shap_assets.reading.values import MISSING_LEVEL
 
 Record = dict[str, Any]
@@ -14,18 +15,13 @@ def blanked(row: Record, columns: tuple[str, ...] = OBSERVED) -> Record:
     return row | dict.fromkeys(columns) if row["suppressed"] else row
 
 
-def _counts_rows(db: sql.Connection) -> bool:
-    """The first format suppressed by rows, not policyholders, and nothing in the tariff."""
-    return sql.scalar(db, "SELECT format_version FROM release") == 1
-
-
 def _enough(db: sql.Connection) -> str:
     return f"count(DISTINCT b.__unit) >= {sql.scalar(db, 'SELECT min_level_policies FROM release')}"
 
 
 def tariff_rows(db: sql.Connection) -> list[Record]:
     rows = sql.records(db, "FROM tariff")
-    if _counts_rows(db):
+    if sql.scalar(db, "SELECT format_version FROM release") == 1:  # which suppressed nothing in the tariff
         query = (
             f"SELECT factor, level FROM policy_tariff JOIN __book b USING (policy_id) GROUP BY ALL HAVING {_enough(db)}"
         )
@@ -62,23 +58,9 @@ def zone_rows(db: sql.Connection, feature: str) -> list[Record]:
 def model_levels(db: sql.Connection, group: str, table: str = "relativities") -> dict[str, list[Record]]:
     """Each feature's rows of `relativities` or `curves`, less the suppressed, whose label may be one client's value."""
     found: dict[str, list[Record]] = {}
-    for row in sql.records(
-        db, f"FROM {table} WHERE peer_group = ? AND NOT suppressed ORDER BY feature, level_order", group
-    ):
-        found.setdefault(row["feature"], []).append(row)
-    if _counts_rows(db):
-        for feature, rows in found.items():
-            shown = _levels_with_enough(db, group, feature)
-            rows[:] = [row for row in rows if row["level"] in shown]
+    with Scope(db) as scope:
+        scope.recount_policyholders()
+        query = f"FROM {scope[table]} WHERE peer_group = ? AND NOT suppressed ORDER BY feature, level_order"
+        for row in sql.records(db, query, group):
+            found.setdefault(row["feature"], []).append(row)
     return found
-
-
-def _levels_with_enough(db: sql.Connection, group: str, feature: str) -> set[str]:
-    x = f"b.{sql.ident(feature)}"
-    inside = f"r.level = coalesce(CAST({x} AS VARCHAR), '{MISSING_LEVEL}')"
-    if sql.scalar(db, "SELECT kind FROM features WHERE feature = ?", feature) == "numeric":
-        inside = f"""CASE WHEN r.level = '{MISSING_LEVEL}' THEN {x} IS NULL
-            ELSE {x} > coalesce(r.band_low, '-inf') AND {x} <= coalesce(r.band_high, 'inf') END"""
-    query = f"""SELECT r.level FROM peer_group_members m JOIN __book b USING (policy_id) JOIN relativities r ON {inside}
-        WHERE m.peer_group = $1 AND r.peer_group = $1 AND r.feature = $2 GROUP BY r.level HAVING {_enough(db)}"""
-    return {level for (level,) in db.execute(query, [group, feature]).fetchall()}

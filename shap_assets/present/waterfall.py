@@ -6,28 +6,12 @@ from typing import Any, Self
 from shap_assets import sql
 from shap_assets.comparing import PRICE_KINDS
 from shap_assets.comparing.sides import Side
+from shap_assets.comparing.standing import among, in_its_groups
 from shap_assets.present.terminal import table
 from shap_assets.present.wording import TERMS, Terms, ordinal, rate_format
 
 Row = dict[str, Any]
 LOADED_ROWS = "Only the rows that say so include it"
-
-# A policy counts as half above itself and half below, as does any other with the same figure.
-_RANKS = """count(*) AS peers, count(DISTINCT b.__unit) AS holders,
-    avg((1 + sign(own.__actual - b.__actual)) / 2) AS actual,
-    avg((1 + sign(own.__log_predicted - b.__log_predicted)) / 2) AS predicted,
-    avg((1 + sign(round(own.__actual * own.__scale - b.__actual * b.__scale, 4))) / 2) AS amount"""
-_FIGURES = "SELECT __row, __unit, __period, __actual, __scale, __log_predicted FROM __book"
-_IN_GROUPS = f"""
-SELECT peer_group, reason, any_value(own.__period) AS period, {_RANKS}
-FROM ({_FIGURES} WHERE policy_id = ?) own
-JOIN __membership mine ON mine.__row = own.__row
-JOIN __groups g ON g.grp = mine.grp
-JOIN __membership m ON m.grp = g.grp
-JOIN ({_FIGURES}) b ON b.__row = m.__row AND b.__period IS NOT DISTINCT FROM own.__period
-WHERE peer_group <> 'holdout'
-GROUP BY g.grp, peer_group, reason ORDER BY g.grp
-"""
 
 
 @dataclass(frozen=True)
@@ -138,18 +122,15 @@ def policy_text(db: sql.Connection, policy: Side, steps: list[Row], peers: Side 
 
 
 def _percentiles(db: sql.Connection, policy: Side, peers: Side | None, units: Units) -> str:
-    groups = sql.records(db, _IN_GROUPS, policy.label)
+    groups = in_its_groups(db, policy)
     period = groups[0]["period"]
     if peers and not peers.is_one_policy:
-        query = (
-            f"SELECT {_RANKS} FROM ({_FIGURES} WHERE {policy.condition}) own, ({_FIGURES} WHERE {peers.condition}) b"
-        )
         label = "the peers above" + (", in any period" if period else "")
-        groups.append({"peer_group": label, "reason": None, **sql.records(db, query)[0]})
+        groups.append({"peer_group": label, "reason": None, **among(db, policy, peers)})
 
     # Most policies have no claims, so a rank by claims says nothing.
     ranked = {"actual": units.terms.rate} if units.of_prices else {}
-    ranked["predicted"] = f"model's {units.terms.rate}"
+    ranked["model"] = f"model's {units.terms.rate}"
     if units.kind == "rate_on_line":
         ranked["amount"] = units.terms.amount
     least = sql.scalar(db, "SELECT min_level_policies FROM release")
@@ -157,7 +138,7 @@ def _percentiles(db: sql.Connection, policy: Side, peers: Side | None, units: Un
     def rank(group: Row, key: str) -> str:
         if group["reason"] or group["holders"] < least:
             return "too few"
-        return ordinal(min(max(round(100 * group[key]), 1), 99))
+        return ordinal(group[key])
 
     rows = [[group["peer_group"], f"{group['peers']:,}", *(rank(group, key) for key in ranked)] for group in groups]
     header = [f"Peer group, {period}" if period else "Peer group", "policies"]

@@ -8,7 +8,7 @@ from shap_assets.graph.plan.portfolio import Portfolio
 from shap_assets.graph.step import Part, Step, check, step
 from shap_assets.model.adopting import adopt
 from shap_assets.model.assessing import Assessment, assess, beats_a_constant, describe, is_balanced, period_metrics
-from shap_assets.model.diagnostics import no_feature_is_suspect, no_feature_leaks, no_features_are_twins
+from shap_assets.model.diagnostics import find_leaks, no_feature_is_suspect, no_feature_leaks, no_features_are_twins
 from shap_assets.model.pricing import PricingModel
 from shap_assets.model.refits import Refits, refit
 from shap_assets.model.sources import train
@@ -22,7 +22,7 @@ class Modelling(NamedTuple):
     assessment: Step[Assessment]
     description: Step
     refits: Step[Refits]
-    checks: list[Step]  # and the tables that no other step needs
+    others: list[Step]  # the checks, and the tables that no other step needs
 
     @property
     def predictions(self) -> Part:
@@ -70,11 +70,12 @@ def plan_model(project: Project, inputs: Inputs, portfolio: Portfolio, banding: 
         "features": model.part("features"),
         "kind": kind,
     }
+    leaks = step("leaks", find_leaks, asset="model", **examined)
     checks = [
-        check(no_feature_leaks, asset="model", **examined),
+        check(no_feature_leaks, asset="model", leaks=leaks),
         check(is_balanced, asset="model", assessment=assessment, kind=kind, own=own),
         check(beats_a_constant, asset="model", assessment=assessment, own=own),
-        check(no_feature_is_suspect, asset="model", blocking=False, **examined),
+        check(no_feature_is_suspect, asset="model", blocking=False, leaks=leaks),
         check(no_features_are_twins, asset="model", blocking=False, **examined),
     ]
     return Modelling(model, assessment, description, refits, [by_period, *checks])

@@ -35,7 +35,7 @@ def plan(project: Project) -> dict[str, Step]:
         *portfolio,
         banding,
         modelling.description,
-        *modelling.checks,
+        *modelling.others,
         modelling.refits,
         *factors.others,
         *plan_intervals(project, portfolio, modelling, factors),

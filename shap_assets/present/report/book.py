@@ -7,7 +7,7 @@ from typing import Any
 from shap_assets import sql
 from shap_assets.comparing import PRICE_KINDS
 from shap_assets.present.report.levels import number_names
-from shap_assets.present.report.scope import Row, Scope
+from shap_assets.present.scope import Row, Scope
 from shap_assets.present.wording import level_words
 from shap_assets.reading.values import MISSING_LEVEL
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from shap_assets.present.report import levels
 from shap_assets.present.report.packing import joined, packed, shown, size
-from shap_assets.present.report.scope import Scope
+from shap_assets.present.scope import Scope
 
 SUMMARY_SHARE = 0.6  # of the room, for all but the levels: past it, the smallest groups are left out
 NAMES_SHARE = 0.3  # for the levels' names: past it, the features with the most are left out

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from shap_assets import sql
 from shap_assets.comparing.sides import Side, find_policy, find_side
+from shap_assets.comparing.standing import among
 from shap_assets.errors import UserError
 from shap_assets.factors.formulas import Formulas
 from shap_assets.present.report.groups import embed
 from shap_assets.present.report.pages import FRAME_BYTES, MOST_BYTES, about, described, render
-from shap_assets.present.report.scope import Row, Scope
+from shap_assets.present.scope import Row, Scope
 from shap_assets.present.wording import group_words, level_words, spelt
 from shap_assets.reading.values import MISSING_LEVEL
 
@@ -77,13 +78,13 @@ def render_policy(db: sql.Connection, policy_id: str, peers: str) -> str:
     steps = from_peers(db, policy, group)
     with _alone(db, group, ()) as scope:
         (own,) = sql.records(db, f"FROM __book WHERE {policy.condition}")
-        among = _among(scope, own, group)
+        values, standing = _beside_peers(scope, own, group), among(db, policy, group)
         figures = ("feature", "impact_pct", "rate", "amount")
         data = {
             "policy": policy.label,
             "featureCount": len(scope.features),
-            "steps": [{name: step[name] for name in figures} | among.get(step["feature"], {}) for step in steps],
-            "standing": _standing(scope, own, group),
+            "steps": [{name: step[name] for name in figures} | values.get(step["feature"], {}) for step in steps],
+            "standing": {name: standing[name] for name in ("actual", "model", "amount")},
             "benchmarks": sql.records(db, _BENCHMARKS.format(scope["benchmarks"], digits=scope.rate_decimals)),
         }
         return render("policy.html", scope, data, peers=_introduced(scope, group), n_peers=group.n_policies)
@@ -95,7 +96,7 @@ _BENCHMARKS = """SELECT period, n_policies AS policies, round(actual / nullif(pr
 FROM {} ORDER BY period NULLS LAST"""
 
 
-def _among(scope: Scope, own: Row, peers: Side) -> dict[str, Row]:
+def _beside_peers(scope: Scope, own: Row, peers: Side) -> dict[str, Row]:
     """Each feature's value for the policy, and the peers' quartiles or the share of them with the same."""
     found = {}
     for feature in scope.features:
@@ -119,15 +120,3 @@ def _among(scope: Scope, own: Row, peers: Side) -> dict[str, Row]:
             theirs = f"middle half {words[low]} to {words[high]}"
         found[name] = {"value": text, "peers": theirs}
     return found
-
-
-def _standing(scope: Scope, own: Row, peers: Side) -> Row:
-    """The policy's percentile among its peers. An equal figure counts as half above and half below."""
-    figures = {"actual": "__actual", "model": "__log_predicted", "amount": "round(__actual * __scale, 4)"}
-    ranks = (f"avg((1 + sign(own.{name} - peers.{name})) / 2) AS {name}" for name in figures)
-    selected = f"SELECT {', '.join(f'{column} AS {name}' for name, column in figures.items())} FROM __book WHERE"
-    query = (
-        f"SELECT {', '.join(ranks)} FROM ({selected} __row = {own['__row']}) own, ({selected} {peers.condition}) peers"
-    )
-    (found,) = sql.records(scope.db, query)
-    return {name: None if rank is None else min(max(round(100 * rank), 1), 99) for name, rank in found.items()}

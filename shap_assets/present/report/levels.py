@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from shap_assets.present.report.packing import packed, shown
-from shap_assets.present.report.scope import Scope
+from shap_assets.present.scope import Scope
 from shap_assets.present.wording import band_words, bounds_of, level_words, spelt
 from shap_assets.reading.values import MISSING_LEVEL as MISSING
 

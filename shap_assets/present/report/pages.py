@@ -14,7 +14,7 @@ from shap_assets import sql
 from shap_assets.present.report import book
 from shap_assets.present.report.groups import Embedded, embed
 from shap_assets.present.report.packing import size
-from shap_assets.present.report.scope import Row, Scope
+from shap_assets.present.scope import Row, Scope
 from shap_assets.present.wording import condition_words, group_words, why_no_intervals
 
 FOLDER = Path(__file__).with_name("page")

@@ -1,4 +1,4 @@
-"""The peer groups that a page is about, and the tables that hold their results."""
+"""The peer groups that a page or an export is about, and the tables that hold their results."""
 
 from contextlib import ExitStack
 from functools import cached_property
