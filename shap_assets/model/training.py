@@ -35,6 +35,7 @@ MAX_ROUNDS = {6: 600, 8: 300}  # by depth
 DEEP_ROWS = 150_000  # a fold this large can fill the deeper trees
 MANY_FEATURES = 40  # past this, the time goes on histograms, so they are made coarser
 TREE_PARAMS = {"eta": 0.1, "subsample": 0.8, "colsample_bynode": 0.5, "max_cat_threshold": 8}
+TREE_PARAMS |= {"max_cat_to_onehot": 4}  # XGBoost 3.5 would otherwise split off one category at a time
 TREE_PARAMS |= {"seed_per_iteration": True}  # or the sampling would depend on which thread grew a fold
 # For each s: the least leaf and the ridge, in rows of average weight.
 STARTS = {1.0: (20, 100), 0.5: (5, 30), 0.0: (5, 30)}
