@@ -2,15 +2,16 @@
 
 import logging
 import os
-import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 
+import yaml
+
+from shap_assets.defs import event_log
 from shap_assets.defs.automation import look_after
 from shap_assets.defs.definitions import build_definitions
-from shap_assets.defs.event_log import open_instance
 from shap_assets.defs.graph import Graph
 from shap_assets.defs.home import SETTINGS, home
 from shap_assets.defs.views import REPORTS_FILE
@@ -28,14 +29,15 @@ def serve(projects: list[Location], port: int) -> None:
     for project in projects:
         build_definitions(project.file)
     folder, address = home(projects[0]), f"http://127.0.0.1:{port}"
-    shutil.copyfile(SETTINGS, folder / SETTINGS.name)  # the home may be older than this version
+    # The home may be older than this version, or have been moved.
+    (folder / SETTINGS.name).write_text(SETTINGS.read_text() + yaml.safe_dump(event_log.settings(folder)))
     reports = _serve_reports(projects, port + 1)
     (folder / REPORTS_FILE).unlink(missing_ok=True)
     if reports:
         (folder / REPORTS_FILE).write_text(reports)
 
     log.info("The Dagster UI is starting at %s. Ctrl-C stops it.", address)
-    with open_instance(folder) as instance:
+    with event_log.open_instance(folder) as instance:
         for project in projects:
             log.info("%s:\n  assets   %s/asset-groups", project.name, address)
             log.info("  refresh  %s/jobs/refresh_%s", address, project.name)

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGE = "shap_assets"
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
 _TEMPLATES = (".sql", ".toml", ".html", ".css", ".js")
-_DISTRIBUTIONS = {"sklearn": "scikit-learn", "dateutil": "python-dateutil"}  # where the import has another name
+_DISTRIBUTIONS = {"dateutil": "python-dateutil"}  # where the import has another name
 
 
 @cache
