@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shap_assets import sql
 from shap_assets.graph.assets import DATABASE, REPORT, SHARP_CHANGES
+from shap_assets.present.delivery import has_report
 from shap_assets.store.database import insert
 from shap_assets.store.opening import Unreadable
 from shap_assets.store.releases import Releases
@@ -60,7 +61,7 @@ def live_figures(releases: Releases) -> Iterator[Figures | None]:
             versions = dict.fromkeys(FORMAT_1_ASSETS.split(), Version(release["release_id"], "format 1", {}))
             versions["policies"] = versions["policies"]._replace(facts={"rows": release["n_policies"]})
         versions[DATABASE] = Version(release["release_id"], None, {})
-        if releases.project.report_path.exists():
+        if has_report(releases.project, release["release_id"]):
             versions[REPORT] = versions[DATABASE]
         checks = db.execute("SELECT name, passed, value, message FROM checks").fetchall()
         verdicts = {name: Verdict(*found) for name, *found in checks} | {SHARP_CHANGES: sharp_changes(db)}

@@ -11,9 +11,17 @@ from shap_assets.store.releases import Releases
 log = logging.getLogger(__name__)
 
 
+def has_report(project: Location, release_id: str | None) -> bool:
+    """Whether the project's report is on this release."""
+    if not project.report_path.is_file():
+        return False
+    with project.report_path.open("rb") as page:
+        return f'content="{release_id}"'.encode() in page.read(1000)
+
+
 def write_report(project: Location) -> None:
     releases, path = Releases(project), project.report_path
-    if path.is_file() and f'content="{releases.live()}"'.encode() in path.read_bytes()[:1000]:
+    if has_report(project, releases.live()):
         return
     from shap_assets.present.report import render_report
 

@@ -140,6 +140,16 @@ def test_commands_leave_dagster_showing_the_live_release(book, capsys):
         assert "Warning: The release is live, but" not in capsys.readouterr().out
 
 
+def test_a_report_that_could_not_be_written_is_stale(book):
+    assert book.cli("refresh") == 0
+    report = book.folder / "book-report.html"
+    report.write_text(report.read_text().replace("</body>", "A reader's note</body>"))
+    book.save(generate(900, seed=1))
+    assert book.cli("refresh") == 1 and book.value("SELECT n_policies FROM release") == 900
+    with dg.DagsterInstance.from_config(str(locate(book.file).dagster_home)) as instance:
+        assert Dagster(book, instance).check_true(all_fresh=False) == {("report", None)}
+
+
 def test_a_one_group_run_marks_its_figures_until_every_group_has_them(book, dagster):
     assert dagster.schedule().success
     dagster.check_true()
