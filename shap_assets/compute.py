@@ -1,7 +1,6 @@
 """Run tasks here or on a Dask cluster, through the same functions."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from shap_assets.errors import UserError
@@ -10,17 +9,9 @@ from shap_assets.graph.code import code_version
 CONNECT_SECONDS, WORKER_SECONDS = 5, 60
 
 
-def run_all(
-    scheduler: str | None, function: Callable[[Any], Any], tasks: Iterable[Any], threads: int = 1
-) -> Iterator[Any]:
+def run_all(scheduler: str | None, function: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:
     """Yield each task's result, in order."""
-    if scheduler is not None:
-        yield from _on_cluster(scheduler, function, tasks)
-    elif threads == 1:
-        yield from map(function, tasks)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            yield from pool.map(function, tasks)
+    return map(function, tasks) if scheduler is None else _on_cluster(scheduler, function, tasks)
 
 
 def _on_cluster(scheduler: str, function: Callable[[Any], Any], tasks: Iterable[Any]) -> Iterator[Any]:

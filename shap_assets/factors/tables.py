@@ -1,7 +1,9 @@
 """The steps that run the formulas for every peer group, in bounded memory."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +12,10 @@ from shap_assets.factors.formulas import Formulas
 from shap_assets.portfolio.peer_groups import Groups
 
 BATCH_ROWS = 4_000_000  # of __members or __values, unless one group alone has more
+BATCHES_AT_ONCE = 2  # one is gathered while DuckDB totals the other
 _NARROW = {"__level": pa.uint16(), "__band": pa.uint16()}
+
+Sources = dict[int, dict[str, str]]  # by a feature's position, the book's column behind each column of __values
 
 
 @dataclass(frozen=True)
@@ -41,19 +46,29 @@ def _members(outcomes: pa.Table, grp: np.ndarray, rows: np.ndarray) -> pa.Table:
     return outcomes.take(rows).append_column("__grp", pa.array(grp))
 
 
-def _values(
-    outcomes: pa.Table, book: pa.Table, sources: dict[int, dict[str, str]], groups: Groups
-) -> Iterator[pa.Table]:
-    """Yield `__values` for some groups and features at a time. The features share the members' own columns."""
-    for grp, rows in _batches(groups):
-        members, parts = _members(outcomes, grp, rows), []
-        for count, (position, source) in enumerate(sources.items(), 1):
-            own = {role: book[name].take(rows) for role, name in source.items()}
-            own |= {role: own[role].cast(kind) for role, kind in _NARROW.items() if role in own}
-            parts.append(beside(members, pa.table(own | {"position": np.full(len(rows), position, np.int16)})))
-            if count == len(sources) or len(rows) * (len(parts) + 1) > BATCH_ROWS:
-                yield pa.concat_tables(parts)
-                parts = []
+def _values(members: pa.Table, rows: np.ndarray, book: pa.Table, position: int, source: dict[str, str]) -> pa.Table:
+    """`__values` for one feature. The features share the members' own columns."""
+    own = {role: book[name].take(rows) for role, name in source.items()}
+    own |= {role: own[role].cast(kind) for role, kind in _NARROW.items() if role in own}
+    return beside(members, pa.table(own | {"position": np.full(len(rows), position, np.int16)}))
+
+
+def _totals(
+    formulas: Formulas, name: str, outcomes: pa.Table, book: pa.Table, sources: Sources, groups: Groups
+) -> pa.Table:
+    """Run a formula on `__values`, for some groups and features at a time."""
+
+    def compute(members: pa.Table, rows: np.ndarray, positions: list[int]) -> pa.Table:
+        values = pa.concat_tables(_values(members, rows, book, at, sources[at]) for at in positions)
+        return formulas.compute(name, __values=values)
+
+    totals: list[pa.Table] = []
+    with ThreadPoolExecutor(BATCHES_AT_ONCE) as pool:
+        for grp, rows in _batches(groups):
+            step = max(BATCH_ROWS // len(rows), 1)
+            positions = [list(sources)[start : start + step] for start in range(0, len(sources), step)]
+            totals += pool.map(partial(compute, _members(outcomes, grp, rows), rows), positions)
+    return pa.concat_tables(totals).combine_chunks()
 
 
 def _outcomes(rows: pa.Table, predictions: pa.Table) -> pa.Table:
@@ -73,8 +88,7 @@ def cells(
         position: {role: name for role, name in source.items() if role != "__value"}
         for position, source in enumerate(formulas.sources)
     }
-    batches = _values(_outcomes(rows, predictions), beside(keys, explained), sources, groups)
-    return pa.concat_tables(formulas.compute("cells", __values=values) for values in batches).combine_chunks()
+    return _totals(formulas, "cells", _outcomes(rows, predictions), beside(keys, explained), sources, groups)
 
 
 def importance(cells: pa.Table, levels: pa.Table, groups: Groups, formulas: Formulas) -> pa.Table:
@@ -91,9 +105,8 @@ def breakdowns(
         for position, source in enumerate(formulas.sources)
         if "__value" in source
     }
-    batches = _values(rows.select(["__unit"]), beside(rows, explained), sources, groups)
-    quartiles = [formulas.compute("quartiles", __values=values) for values in batches]
-    numbers = {"__quartiles": pa.concat_tables(quartiles)} if quartiles else {}
+    holders, book = rows.select(["__unit"]), beside(rows, explained)
+    numbers = {"__quartiles": _totals(formulas, "quartiles", holders, book, sources, groups)} if sources else {}
     return groups.named(formulas.compute("breakdowns", __cells=cells, __levels=levels, **numbers))
 
 

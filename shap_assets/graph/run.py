@@ -9,6 +9,7 @@ from shap_assets.fingerprints import fingerprint
 from shap_assets.graph import results
 from shap_assets.graph.cache import Cache, Entry
 from shap_assets.graph.step import Part, Step, Unkeyed
+from shap_assets.machine import serial_algebra
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -59,7 +60,8 @@ class Run:
     def _make(self, step: Step, key: str) -> Entry:
         start = time.perf_counter()
         arguments = {name: self.value(argument) for name, argument in step.arguments.items()}
-        entry = self.cache.make(step.name, key, lambda: step.function(**arguments))
+        with serial_algebra():
+            entry = self.cache.make(step.name, key, lambda: step.function(**arguments))
         seconds = time.perf_counter() - start
         log.log(logging.INFO if step.done else logging.DEBUG, "%s (%.1f s)", step.done or step.name, seconds)
         return entry

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from shap_assets.factors.levels import Levels
 from shap_assets.tariff.rates import Factor
@@ -97,6 +96,8 @@ def keep_monotone(table: Table, axis: Axis, tables: Sequence[Table], mass: np.nd
     least step among its columns, and the least steps of all tables can meet in one risk. So the rate never falls
     exactly if each column of this table, plus the running sum of the others' least steps, is rising.
     """
+    from scipy.optimize import isotonic_regression  # slow to import
+
     feature, sign = axis.feature, axis.direction
     columns, weights = table.facing(feature)[axis.ordered], table.facing(feature, mass)[axis.ordered]
     allowance = np.zeros(len(columns))
