@@ -1,9 +1,10 @@
 """Default training against default t-boost and tuned XGBoost, on the same rows in the same run.
 
-    python benchmarks/training.py [PROJECT_FILE...] [--rows N] [--no-xgboost]
+    python benchmarks/training.py [PROJECT_FILE...] [--rows N] [--thin N] [--no-xgboost]
 
 Scores are the share of the holdout's deviance explained. `--rows` adds a simulated book of that
-size. XGBoost is tuned over depths 2, 4 and 6, with sampling and early stopping on a fifth of the
+size. `--thin` trains on about N policies of each file, and scores on the others: the mean of five
+draws. XGBoost is tuned over depths 2, 4 and 6, with sampling and early stopping on a fifth of the
 training units, and then fitted on them all. The peers fit a risk premium as a pure premium.
 """
 
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import xgboost as xgb
 from measure import header, row, write_project
 from t_boost import TBoostRegressor
@@ -69,29 +71,41 @@ def tuned_xgboost(rows, project):
     return lambda: model.inplace_predict(X, predict_type="margin")
 
 
-def compare(file, peers):
+def thinned(rows, size, stream):
+    """The same book, with all but about `size` policies in the holdout."""
+    holdout = draw(rows["__unit"].to_numpy(), stream) > size / len(rows)
+    return rows.drop_columns("__holdout").append_column("__holdout", pa.array(holdout))
+
+
+def trial(fit, rows, project):
+    """The holdout's score, and the seconds that fitting took."""
+    start = time.perf_counter()
+    predict = fit(rows, project)
+    seconds = time.perf_counter() - start
+    book = scored(rows, np.asarray(predict(), float), project.target.kind)
+    return book[rows["__holdout"].to_numpy()].metrics()["deviance_explained"], seconds
+
+
+def compare(file, peers, thin=None):
     project = load_project(file)
-    rows, scores, seconds = clean(project.column_plan).rows, [], []
-    for fit in (ours, *peers):
-        start = time.perf_counter()
-        predict = fit(rows, project)
-        seconds.append(time.perf_counter() - start)
-        book = scored(rows, np.asarray(predict(), float), project.target.kind)
-        scores.append(book[rows["__holdout"].to_numpy()].metrics()["deviance_explained"])
-    shown = [f"{score:.4f}" for score in scores]
-    row(project.name, len(rows), *shown, f"{scores[0] / max(scores[1:]):.3f}", seconds[0], seconds[0] / seconds[1])
+    rows = clean(project.column_plan).rows
+    books = [thinned(rows, thin, stream) for stream in range(10, 15)] if thin else [rows]
+    scores, seconds = np.mean([[trial(fit, book, project) for fit in (ours, *peers)] for book in books], axis=0).T
+    shown, ratio = [f"{score:.4f}" for score in scores], f"{scores[0] / max(scores[1:]):.3f}"
+    row(project.name, thin or len(rows), *shown, ratio, seconds[0], seconds[0] / seconds[1])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--rows", type=int)
+    parser.add_argument("--thin", type=int)
     parser.add_argument("--no-xgboost", action="store_true")
     args = parser.parse_args()
     peers = {"t-boost": t_boost} | ({} if args.no_xgboost else {"Tuned XGBoost": tuned_xgboost})
     header("Portfolio", "Policies", "Ours", *peers, "Over the better peer", "Training (s)", "Over t-boost's")
     for file in args.files:
-        compare(file, peers.values())
+        compare(file, peers.values(), args.thin)
     if args.rows:
         with tempfile.TemporaryDirectory() as folder:
             write_project(Path(folder), args.rows, fixed=False)

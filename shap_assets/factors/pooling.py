@@ -22,8 +22,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
+from shap_assets.model.priors import USUAL_SIZE, log_chances
+
 SPREADS = np.geomspace(0.005, 0.8, 17)
-USUAL_SPREAD = 0.2  # the median beforehand
 ALIKE = 0.02  # the chance beforehand that the groups of one `by` do not differ in a feature at all
 APART = 0.02  # the chance that a group has a spread of its own, whatever the others of its `by` show
 SHAPES = ((0.0, 1.0), (1.0, 0.0), (1.0, 0.3))  # σ_b and σ_v over the spread: levels alone, a slope alone, or both
@@ -78,8 +79,7 @@ def pool(
 
 def _chances(likelihood: np.ndarray, family: np.ndarray, alone: np.ndarray, shapes: int) -> np.ndarray:
     """Each group's posterior over the grid, whose first point is no spread at all."""
-    half_cauchy = SPREADS / (1 + (SPREADS / USUAL_SPREAD) ** 2)  # on a grid that is even in the log
-    odds = np.outer(SHAPE_ODDS[:shapes], half_cauchy).ravel()
+    odds = np.outer(SHAPE_ODDS[:shapes], np.exp(log_chances(SPREADS, USUAL_SIZE))).ravel()
     log_own = np.append(-np.inf, np.log(odds / odds.sum()))
     log_shared = np.append(np.log(ALIKE), np.log(1 - ALIKE) + log_own[1:])
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
-from shap_assets.model.priors import PLAIN, Handicaps, curve_root
+from shap_assets.model.priors import PLAIN, Leaning, curve_root
 from shap_assets.model.sample import Sample
 from shap_assets.model.solving import Fit
 from shap_assets.model.tables import Bins, Table, predict
@@ -29,7 +29,7 @@ def bin_means(bins: Bins, cell: np.ndarray, x: np.ndarray) -> np.ndarray | None:
     return (np.bincount(cell, x, bins.count) / np.bincount(cell, minlength=bins.count).clip(1))[:-1]
 
 
-def fit_curves(family: Family, sample: Sample, shapes: Handicaps = PLAIN) -> Fit:
+def fit_curves(family: Family, sample: Sample, leaning: Leaning = PLAIN) -> Fit:
     """Fit a constant and a curve for each feature, choosing the priors and the effects in turn. It nearly converges."""
     level = family.constant(sample.actual, sample.weight)
     tables = [Table((), sparse.csr_array([[CONSTANT_SIZE]]), np.array([level / CONSTANT_SIZE]))]
@@ -42,13 +42,13 @@ def fit_curves(family: Family, sample: Sample, shapes: Handicaps = PLAIN) -> Fit
     fit = Fit(family, sample, tables)
     for _ in range(PRIOR_CHOICES):
         fit.estimate_dispersion()
-        choose_priors(fit, range(len(sample.categories)), shapes)
+        choose_priors(fit, range(len(sample.categories)), leaning)
         fit.converge(STEPS_BETWEEN)
     fit.estimate_dispersion()
     return fit
 
 
-def choose_priors(fit: Fit, features: Container[int], shapes: Handicaps) -> None:
+def choose_priors(fit: Fit, features: Container[int], leaning: Leaning) -> None:
     """Choose each of these curves' priors from what the other curves leave: its own effect plus the residual.
 
     Where a unit's rows are alike they are worth fewer, by the design effect d. The prior is
@@ -63,7 +63,7 @@ def choose_priors(fit: Fit, features: Container[int], shapes: Handicaps) -> None
             dispersion = fit.dispersion * table.design_effect
             precision = information[number] / dispersion
             evidence = precision * effect + score[number] / dispersion
-            root = curve_root(precision, evidence, bin_means(bins, cell, fit.sample.X[:, bins.feature]), shapes)
+            root = curve_root(precision, evidence, bin_means(bins, cell, fit.sample.X[:, bins.feature]), leaning)
             table.root = root / np.sqrt(table.design_effect)
             weight = information[number] / fit.dispersion  # start the new coefficients near the old effect
             table.coefficients = table.root.T @ (weight * effect) / (1 + table.root.T.power(2) @ weight)

@@ -150,12 +150,11 @@ def _weigh(strengths: np.ndarray, scores: np.ndarray, chance: float) -> tuple[fl
     log_weights = priors.log_likelihoods(strengths, scores, SIZES) + np.log(chance / (1 - chance) / len(SIZES))
     log_odds = float(np.logaddexp.reduce(log_weights))
     posterior = np.exp(log_weights - np.logaddexp(0, log_odds))
-    trust = SIZES[:, None] ** 2 * strengths
-    credibility = (trust / (1 + trust)) @ strengths / (strengths.sum() or 1)
+    credibility = priors.credibilities(strengths, SIZES)
     expected = posterior @ credibility
     if expected < LEAST_CREDIBILITY and log_odds < 2:
         return log_odds, 0.0
-    return log_odds, float(np.sqrt(np.interp(expected, np.append(0, credibility), np.append(0, SIZES**2))))
+    return log_odds, priors.size_giving(expected, credibility, SIZES)
 
 
 def _candidates(fit: Fit, monotone: Sequence[int]) -> list[tuple[_Axis, _Axis]]:
@@ -173,9 +172,9 @@ def _candidates(fit: Fit, monotone: Sequence[int]) -> list[tuple[_Axis, _Axis]]:
     ]
 
 
-def fit_tables(family: Family, sample: Sample, monotone: Sequence[int], shapes: priors.Handicaps = priors.PLAIN) -> Fit:
+def fit_tables(family: Family, sample: Sample, monotone: Sequence[int], leaning: priors.Leaning = priors.PLAIN) -> Fit:
     """Fit the curves, and add pair tables, strongest first. Each round weighs the pairs again, given the others."""
-    fit = fit_curves(family, sample, shapes)
+    fit = fit_curves(family, sample, leaning)
     candidates, curves = _candidates(fit, monotone), fit.tables
     chance = min(CHANCE, PAIRS_A_FEATURE * len(monotone) / max(len(candidates), 1))
     chosen: dict[int, Table] = {}
@@ -202,7 +201,7 @@ def fit_tables(family: Family, sample: Sample, monotone: Sequence[int], shapes: 
             fit.converge(STEPS_BETWEEN)
             fit.estimate_dispersion()
             # A curve may have bent to stand in for a pair.
-            choose_priors(fit, {bins.feature for table in chosen.values() for bins in table.axes}, shapes)
+            choose_priors(fit, {bins.feature for table in chosen.values() for bins in table.axes}, leaning)
             fit.converge(STEPS_BETWEEN)
         if set(chosen) == before:
             break

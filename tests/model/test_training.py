@@ -72,6 +72,20 @@ def test_trees_on_an_offset_equal_xgboosts_own_fit_from_a_margin(kind):
     assert_allclose(ours, xgb.train(params, data, 8).predict(data, output_margin=True), atol=1e-4)
 
 
+def test_a_thin_book_is_priced_nearer_to_the_truth_than_by_a_flat_rate():
+    def book(rng, n):
+        frame = pd.DataFrame({f"number {at}": rng.normal(size=n) for at in range(6)})
+        frame = frame.assign(**{f"class {count}": rng.integers(count, size=n).astype(str) for count in (3, 6, 12, 40)})
+        return frame, 7 + 0.2 * frame["number 0"] + 0.3 * (frame["class 3"] == "1")
+
+    errors = []
+    for rng in map(np.random.default_rng, range(6)):
+        (frame, truth), (others, their_truth) = book(rng, 600), book(rng, 2000)
+        model = train(frame, np.exp(truth + rng.normal(0, 1.3, 600)), "severity")
+        errors.append(np.var(priced(model, others) - their_truth) / np.var(their_truth))
+    assert np.mean(errors) < 0.8
+
+
 def test_the_booster_prices_as_its_tables_do():
     rng, n = np.random.default_rng(0), 4000
     X = np.column_stack([rng.integers(20, size=n), rng.normal(size=n), rng.integers(4, size=n)]).astype(np.float32)
