@@ -59,7 +59,7 @@ def _exposure(plan: ColumnPlan, columns: Columns) -> np.ndarray:
 
 
 def current_premium(plan: ColumnPlan, columns: Columns, name: str) -> np.ndarray:
-    """The premium in force on the footing of rate × scale: for a year, or for the exposure if claims are modelled."""
+    """The premium in force: for a year where prices are modelled, else as given."""
     premium = columns.numbers(name)
     current = premium if plan.target.of_claims else _annual(premium, columns)
     return np.where(current > 0, current, np.nan)

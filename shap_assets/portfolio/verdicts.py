@@ -103,7 +103,7 @@ def judge(plan: ColumnPlan, columns: Columns, policy_id: Any, holder: Any) -> Ve
 
 def _require_target(plan: ColumnPlan, columns: Columns, verdicts: Verdicts) -> None:
     target = plan.target
-    term_is_exposure = "exposure" in TARGET_KEYS[target.kind] and target.exposure is None
+    term_is_exposure = target.has_exposure and target.exposure is None
     if columns.years is not None and (term_is_exposure or not target.of_claims):
         verdicts.require(columns.years, "term", None)
     for key in ("limit", "exposure", "premium"):

@@ -77,7 +77,7 @@ class Project(Section):
             self.model.problems(),
             self.peer_groups.problems(),
             self.relativities.problems(),
-            self.tariff.problems(self.features),
+            self.tariff.problems(self.features, self.target.has_exposure),
         ):
             raise ValueError(problem)
         return self

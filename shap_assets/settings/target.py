@@ -57,6 +57,10 @@ class Target(Section):
         """Whether the cost of claims is modelled."""
         return "amount" in TARGET_KEYS[self.kind]
 
+    @property
+    def has_exposure(self) -> bool:
+        return "exposure" in TARGET_KEYS[self.kind]
+
     def problems(self, data: Data, claims: Claims | None) -> Iterator[str]:
         needed = TARGET_KEYS[self.kind]
         given = [*self.columns, *(["exposure"] if self.exposure == 1 else [])]

@@ -1,7 +1,7 @@
 """[tariff]: the shape of the tariff, and what it is compared with."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -10,6 +10,7 @@ from shap_assets.settings.features import Features
 from shap_assets.settings.section import Names, Section
 
 Relativity = Annotated[float, Field(gt=0, strict=True)]
+Basis = Literal["annual", "earned"]  # of a premium: for a whole year, or for the exposure
 
 
 class Tariff(Section):
@@ -17,13 +18,16 @@ class Tariff(Section):
     two_way_tables: int = Field(default=20, ge=0, le=40)
     current: str | None = None
     current_premium: str | None = None
+    current_basis: Basis | None = None
     controls: Names = []
     overrides: dict[str, Annotated[dict[str, Relativity], Field(min_length=1)]] = {}
 
-    def problems(self, features: Features) -> Iterator[str]:
+    def problems(self, features: Features, has_exposure: bool) -> Iterator[str]:
         kinds = features.kinds
         if self.current and self.current_premium:
             yield "[tariff] has both current and current_premium: keep one"
+        if self.current_basis and not (self.current_premium and has_exposure):
+            yield "[tariff] current_basis says how current_premium stands to the target's exposure, so it needs both"
         for setting, names in (("[tariff] controls", self.controls), ("[tariff.overrides]", list(self.overrides))):
             for name in names:
                 if name not in kinds:

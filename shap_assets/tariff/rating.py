@@ -12,6 +12,7 @@ from shap_assets import sql
 from shap_assets.factors.levels import Levels
 from shap_assets.model.metrics import Scored
 from shap_assets.model.targets import FAMILIES
+from shap_assets.settings.tariff import Basis
 from shap_assets.tariff.fitting import Proposal, Roles
 from shap_assets.tariff.policyholders import Policyholders
 from shap_assets.tariff.rates import AXIS_COLUMNS, TIMES, Factor, RateTable
@@ -39,6 +40,8 @@ def rate_book(
     kind: str,
     loading: float,
     min_level_policies: int,
+    by_exposure: bool,
+    basis: Basis | None,
 ) -> Rated:
     """A base rate and multiplicative tables that follow the model, and their review against the rates in force.
 
@@ -55,7 +58,7 @@ def rate_book(
     tariff = pa.concat_tables(
         (book.describe(factor, fitted, in_force) for factor in proposal.selected), promote_options="default"
     )
-    review = compare(policies, loading * fitted, in_force, book.policyholders)
+    review = compare(policies, loading * fitted, in_force, book.policyholders, by_exposure, basis)
     error = 100 * np.abs(balanced / np.exp(log_predicted) - 1)
     n_one_way = sum(len(factor.axes) == 1 for factor in proposal.selected)
     summary = {
@@ -63,6 +66,7 @@ def rate_book(
         "gain_retained": book.gain_retained(balanced),
         "gain_retained_indicated": book.gain_retained(indicated),
         "off_balance": review.off_balance,
+        "current_basis": review.basis,
         "n_one_way": n_one_way,
         "n_two_way": len(proposal.selected) - n_one_way,
         "n_cells": len(tariff),

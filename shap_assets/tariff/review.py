@@ -1,5 +1,6 @@
 """Compare a proposed tariff with the rates in force: who pays more, and which of the two is nearer the truth."""
 
+import logging
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,9 +9,11 @@ import pyarrow as pa
 
 from shap_assets.errors import UserError
 from shap_assets.portfolio.peer_groups import Groups
+from shap_assets.settings.tariff import Basis
 from shap_assets.tariff.policyholders import Policyholders
 from shap_assets.tariff.rates import RateTable
 
+log = logging.getLogger(__name__)
 EDGES = [-25, -15, -10, -5, 0, 5, 10, 15, 25]  # in per cent; a band is low < change ≤ high
 BANDS = [
     f"{EDGES[0]:+}% or lower",
@@ -31,20 +34,32 @@ class Amounts:
 @dataclass(frozen=True)
 class Review:
     off_balance: float | None
+    basis: Basis | None
     amounts: Amounts | None
     policy_changes: pa.Table
     double_lift: pa.Table
 
 
-def compare(policies: pa.Table, rates: np.ndarray, in_force: RateTable | None, holders: Policyholders) -> Review:
-    """`rates` are the proposed ones."""
+def compare(
+    policies: pa.Table,
+    rates: np.ndarray,
+    in_force: RateTable | None,
+    holders: Policyholders,
+    by_exposure: bool,
+    basis: Basis | None,
+) -> Review:
+    """`rates` are the proposed ones. If they are `by_exposure`, the premiums in force may have either `basis`."""
     if in_force is None and "__current" not in policies.column_names:
-        return Review(None, None, pa.table({}), pa.table({}))
+        return Review(None, None, None, pa.table({}), pa.table({}))
     scale = policies["__scale"].to_numpy()
     current = in_force.rates(policies) * scale if in_force else policies["__current"].to_numpy()
     compared = current > 0
     if not compared.any():
         raise UserError("[tariff] current_premium is above 0 for no policy: name the column of premiums in force")
+    if by_exposure and basis is None:
+        basis = "earned" if in_force else _evident_basis((current / rates)[compared], scale[compared])
+    if basis == "annual":
+        scale = np.ones(len(scale))
     off_balance = float(current[compared].sum() / (rates * scale)[compared].sum())
     current, proposed = (np.where(compared, amount, np.nan) for amount in (current, off_balance * rates * scale))
 
@@ -53,7 +68,22 @@ def compare(policies: pa.Table, rates: np.ndarray, in_force: RateTable | None, h
     rows = np.flatnonzero(compared & policies["__holdout"].to_numpy())
     outcomes = {"actual": policies["__actual"].to_numpy(), "current": current / scale, "proposed": proposed / scale}
     lift = _double_lift(rows, policies["__weight"].to_numpy()[rows], outcomes, holders)
-    return Review(off_balance, Amounts(current, proposed), policy_changes, lift)
+    return Review(off_balance, basis, Amounts(current, proposed), policy_changes, lift)
+
+
+def _evident_basis(against_tariff: np.ndarray, exposure: np.ndarray) -> Basis:
+    """Over the tariff's rate, an earned premium goes with the exposure, and an annual one does not.
+
+    Take whichever leaves the less scatter in the log. Where exposures are all alike, it makes no difference.
+    """
+    annual, earned = np.log(against_tariff).var(), np.log(against_tariff / exposure).var()
+    if annual >= earned or np.ptp(exposure) == 0:
+        return "earned"
+    log.warning(
+        "The premiums in force do not fall with the exposure, so they are compared with a whole year's price. "
+        'Set [tariff] current_basis to "annual" to confirm that, or else to "earned"'
+    )
+    return "annual"
 
 
 def _change(current: np.ndarray, proposed: np.ndarray) -> np.ndarray:

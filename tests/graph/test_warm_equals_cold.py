@@ -141,7 +141,13 @@ EXCURSIONS = [
     [{"target": {"kind": "premium", "limit": None}}, {"target": {"premium": "coverage_limit"}}],
     [{"tariff": {"current_premium": "premium"}}, {"tariff": {"current_premium": "value_per_unit"}}],
     [[rates_in_force(1.5), {"tariff": {"current": "in_force.csv"}}], rates_in_force(0.5)],
-    [{"target": target("frequency")}, {"target": {"claims": "stories"}}, {"target": {"exposure_unit": "months"}}],
+    [
+        {"target": target("frequency")},
+        {"target": {"claims": "stories"}},
+        {"target": {"exposure_unit": "months"}},
+        {"tariff": {"current_premium": "premium"}},
+        {"tariff": {"current_basis": "earned"}},
+    ],
     [{"target": target("pure_premium")}, {"target": {"cap": 30_000}}, {"target": {"amount": "premium", "exposure": 1}}],
     [
         [saved_model(5), {"model": TUNED | {"path": "own.json", "offset": False}}],

@@ -85,6 +85,23 @@ def test_dislocation_and_double_lift_agree_with_pandas(tmp_path):
     assert_allclose(book.query("SELECT actual, current, proposed FROM double_lift ORDER BY decile"), tenths)
 
 
+@pytest.mark.parametrize(
+    ("earned", "stated", "basis"), [(False, None, "annual"), (True, None, "earned"), (False, "earned", "earned")]
+)
+def test_a_short_exposure_is_no_change_of_price(tmp_path, earned, stated, basis):
+    frame = generate(3000)
+    frame["last"] = frame.premium / frame.coverage_limit * (frame.exposure if earned else 1)
+    book = Book(
+        tmp_path, frame, target=target("frequency"), tariff={"current_premium": "last", "current_basis": stated}
+    )
+    assert ("do not fall with the exposure" in book.publish()) == (basis == "annual")
+    assert book.value("SELECT current_basis FROM tariff_summary") == basis
+    p = book.query("FROM policies JOIN policy_changes USING (policy_id) ORDER BY policy_id")
+    amount = book.query(RATES).rate * (p.exposure if basis == "earned" else 1)
+    assert_allclose(p.current, p["last"])
+    assert_allclose(p.proposed, amount * p["last"].sum() / amount.sum())
+
+
 def test_controls_are_not_rated(book):
     book.set(tariff={"controls": ["state", "units"]}).publish()
     assert not {"state", "units"} & {*book.query("FROM tariff").feature_a, *book.query("FROM tariff").feature_b}

@@ -50,6 +50,8 @@ def plan_tariff(
         predictions=modelling.predictions,
         kind=kind,
         loading=portfolio.policies.part("loading"),
+        by_exposure=project.target.has_exposure,
+        basis=settings.current_basis,
         min_level_policies=least,
     )
     by_band = step(
