@@ -79,7 +79,9 @@ def pool(
 
 def _chances(likelihood: np.ndarray, family: np.ndarray, alone: np.ndarray, shapes: int) -> np.ndarray:
     """Each group's posterior over the grid, whose first point is no spread at all."""
-    odds = np.outer(SHAPE_ODDS[:shapes], np.exp(log_chances(SPREADS, USUAL_SIZE))).ravel()
+    # A few thin groups often look alike by chance. Leaning away from the smallest spreads keeps their coverage.
+    of_spreads = np.exp(log_chances(SPREADS, USUAL_SIZE)) * np.sqrt(np.minimum(SPREADS, USUAL_SIZE))
+    odds = np.outer(SHAPE_ODDS[:shapes], of_spreads).ravel()
     log_own = np.append(-np.inf, np.log(odds / odds.sum()))
     log_shared = np.append(np.log(ALIKE), np.log(1 - ALIKE) + log_own[1:])
 
