@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -40,6 +41,7 @@ COMMANDS = {
     "export xlsx": ["export", "xlsx"],
     "export csv": ["export", "csv"],
     "export json": ["export", "json"],
+    "export mlflow": ["export", "mlflow"],
     "releases": ["releases"],
 }
 MACROS = ["importance_for", "breakdowns_for", "relativities_for", "curves_for", "benchmarks_for"]
@@ -47,6 +49,7 @@ LAUNCH = """mutation($run: ExecutionParams!) {launchRun(executionParams: $run) {
 
 
 def api_calls(book, quotes):
+    file, folder, drafts = book.project_file, book.project_file.parent, count()
     return {
         **{macro: lambda macro=macro: book.sql(f"FROM {macro}({TENTH})") for macro in MACROS},
         "explain_policy": lambda: book.sql("FROM explain_policy('7')"),
@@ -55,6 +58,13 @@ def api_calls(book, quotes):
         "book.compare": lambda: book.compare("x4 > 0", "x4 < 0"),
         "book.quote, 100": lambda: book.quote(quotes),
         "book.explanation": lambda: book.explanation(TENTH, against="peers"),
+        "book.report": lambda: book.report(folder / "from_python.html"),
+        "book.export, xlsx": lambda: book.export("xlsx", folder / "from_python.xlsx"),
+        "book.log_to_mlflow": book.log_to_mlflow,
+        "open": lambda: shap_assets.open(file).close(),
+        "releases()": lambda: shap_assets.releases(file),
+        "refresh(), with nothing to do": lambda: shap_assets.refresh(file),
+        "init()": lambda: shap_assets.init(folder / "policies.parquet", folder / f"draft_{next(drafts)}.toml"),
     }
 
 
@@ -102,9 +112,8 @@ def job_in_the_ui(folder):
 
 def time_all(shape, folder):
     rows, features, groups, *categories = map(int, shape.split(","))
-    quotes = write_project(folder, rows, features, groups, rows > 100_000, categories=next(iter(categories), None))[
-        :100
-    ]
+    policies = write_project(folder, rows, features, groups, rows > 100_000, categories=next(iter(categories), None))
+    quotes = policies[:100]
     quotes.to_csv(folder / "quotes.csv", index=False)
     first = command(folder, "refresh")
     print(shape, first.output, file=sys.stderr)
@@ -114,6 +123,7 @@ def time_all(shape, folder):
         times |= {name: timed(call, 2) for name, call in api_calls(book, quotes).items()}
     times["the job, in the UI"] = job_in_the_ui(folder)
     times["rollback"] = command(folder, "rollback").seconds
+    times["rollback --lift"] = command(folder, "rollback", "--lift").seconds
     print({name: round(seconds, 2) for name, seconds in times.items()}, file=sys.stderr, flush=True)
     return times
 
@@ -126,3 +136,5 @@ if __name__ == "__main__":
     header("Seconds", *(shape.replace(",", ", ") for shape in shapes))
     for name in results[0]:
         row(name, *(times[name] for times in results))
+    with tempfile.TemporaryDirectory() as scratch:
+        print(f"\ndemo: {command(scratch, 'demo').seconds:.2f} s")

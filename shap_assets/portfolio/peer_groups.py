@@ -17,9 +17,7 @@ MAX_GROUPS = 5_000
 
 @dataclass(frozen=True)
 class Groups:
-    groups: (
-        pa.Table
-    )  # grp, peer_group, definition, n_policies, the number of its `by` set, and any reason to suppress it
+    groups: pa.Table  # grp, peer_group, definition, n_policies, the number of its `by` set, and why it is suppressed
     membership: pa.Table  # grp and __row, in that order
     rows_per_holder: int  # the most rows that share a split_by value
 
