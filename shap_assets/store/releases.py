@@ -99,13 +99,13 @@ class Releases:
         last = self._read_hold().get("release_id") or next((r["release_id"] for r in self.published()[::-1]), None)
         return last if last in self.kept() else None
 
-    def open(self, as_published: bool = False) -> sql.Connection:
+    def open(self) -> sql.Connection:
         """Connect to the live release, read-only."""
         check_owner(self.project)
         live = self.live()
         if live is None:
             raise UserError(f"{self.project.name} has no published database yet: run `shap-assets refresh`")
-        return open_release(self.file(live) or self.link, as_published)
+        return open_release(self.file(live) or self.link)
 
     def settle(self) -> Row | None:
         """Mend what a kill, a copy or a move left, and return the live release's row if it can be read."""

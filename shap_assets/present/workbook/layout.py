@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import xlsxwriter
 
 from shap_assets import sql
+from shap_assets.present.scope import Scope
 from shap_assets.present.wording import TERMS, rate_format
 
 TEXT, COUNT, FACTOR, SHARE, MONEY = "@", "#,##0", "0.000", "0.0%", "#,##0.00"
@@ -23,12 +24,6 @@ HEADER: dict[str, Any] = {"bold": True, "font_color": "white", "bg_color": NAVY,
 def _for_excel(spec: str) -> str:
     """Turn a Python format such as ,.2f or .3% into Excel's."""
     return ("#,##0." + "0" * int(spec[-2])).rstrip(".") + "%" * spec.endswith("%")
-
-
-def _whole_numbers(db: sql.Connection) -> set[str]:
-    """The numeric features that have no fractions."""
-    names = [name for (name,) in db.execute("SELECT feature FROM features WHERE kind = 'numeric'").fetchall()]
-    return {name for name in names if sql.scalar(db, f"SELECT bool_and({sql.ident(name)} % 1 = 0) FROM __book")}
 
 
 class Column(NamedTuple):
@@ -46,7 +41,7 @@ class Workbook:
         """Only the workbook's own sheets may take the `reserved` names."""
         self.file = xlsxwriter.Workbook(stream, {"in_memory": True})
         (release,) = sql.records(db, "FROM release")
-        self.whole_numbers = _whole_numbers(db)
+        self.whole_numbers = Scope(db).whole_numbers
         self.release, self.terms = release, TERMS[release["target"]]
         self.rate_format = _for_excel(rate_format(release["target"], base_rate / 10))  # a digit more than the report
         self._taken = {"history", *(name.casefold() for name in reserved)}  # Excel keeps the first for itself
