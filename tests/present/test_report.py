@@ -217,6 +217,19 @@ def test_the_marks_are_where_their_axes_say(prices, page):
         assert read_off(attribute(table.locator(marks), name), *axis) == pytest.approx(list(levels[figure]), abs=0.002)
 
 
+def test_a_group_that_disagrees_with_the_model_is_told_so(tmp_path, page):
+    frame = generate(3000, seed=3)
+    frame["premium"] *= np.where((frame.state == "FL") & ~frame.wind_cover, 0.5, 1)
+    book = Book(tmp_path, frame, model=TUNED, relativities={"refits": 8})
+    book.set(features={"categorical": ["construction"]}, peer_groups={"by": ["state"]})  # the model lacks the state
+    book.publish()
+    report, wind = written(book), page.locator("[data-feature=wind_cover]")
+    visit(page, report, "state=FL")
+    expect(wind).to_contain_text("For “no”, the relativity lies at the end of its interval")
+    visit(page, report)
+    expect(wind).not_to_contain_text("lies at the end")
+
+
 def test_a_rate_review_of_claims(claims, page):
     visit(page, claims.report)
     levels = claims.query("FROM relativities WHERE peer_group = 'all' AND feature = 'state' ORDER BY level_order")

@@ -164,11 +164,21 @@ function againstBaseline(group, position) {
   return rows.length > MOST_LEVELS ? searchable(rows, draw) : draw(rows);
 }
 
+/** An interval is stretched to hold the model's relativity, which then lies at its end. */
+function disagreement(levels) {
+  const atEnd = levels.filter((row) => row.low < row.high && [row.low, row.high].includes(row.relativity));
+  const which = atEnd.length > 3 ? counted(atEnd.length, "level") : listed(atEnd.map((row) => `“${row.name}”`));
+  return (
+    atEnd.length > 0 &&
+    note(`For ${which}, the relativity lies at the end of its interval: the experience disagrees with the model.`)
+  );
+}
+
 function featureFigure(group, { feature: position, within }) {
   const [feature, levels] = [data.features[position], levelsOf(group, position, "levels")];
   const title = [feature.name, html("small", {}, `${share(within)} of the differences`)];
   const content = feature.kind === "numeric" ? numberContent(group, position, levels) : categoryContent(levels);
-  return figure({ class: "feature", "data-feature": feature.name }, title, content);
+  return figure({ class: "feature", "data-feature": feature.name }, title, content, disagreement(levels));
 }
 
 function factorFigures(group) {
