@@ -1,4 +1,4 @@
-"""Time `explain` beside XGBoost's own SHAP, shap and woodelf, in one run. Needs Python 3.12.
+"""Time `explain` beside XGBoost's own SHAP, shap and woodelf, in one run.
 
     python benchmarks/engine.py [PART ...]     # the name of a function below; by default all
 

@@ -40,7 +40,7 @@ def policy(db: sql.Connection, policy_id: object, peers: object = None) -> Answe
     return Answer(steps, lambda: policy_text(db, own, steps, others))
 
 
-def what_if(db: sql.Connection, policy_id: object, changes: "Changes") -> Answer:
+def what_if(db: sql.Connection, policy_id: object, changes: Changes) -> Answer:
     from shap_assets.comparing.what_if import price_cases
     from shap_assets.present.comparisons import what_if_text
 
@@ -79,7 +79,7 @@ def quotes(
     return Answer(quoted.table, lambda: quotes_text(db, quoted))
 
 
-def project_now(db: sql.Connection, file: Path) -> "Project":
+def project_now(db: sql.Connection, file: Path) -> Project:
     """The settings in the project file. While that has a mistake in it, those of the release serve."""
     from shap_assets.settings.loading import load_project, parse_project
 

@@ -21,7 +21,7 @@ def _on_cluster(scheduler: str, function: Callable[[Any], Any], tasks: Iterable[
         raise UserError("[compute] scheduler needs Dask: install shap-assets with its [dask] extra") from None
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise UserError(
             f"cannot reach the Dask scheduler at {scheduler}: start it, or remove [compute] scheduler to work here"
         ) from None

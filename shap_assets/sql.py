@@ -102,7 +102,7 @@ def user_sql(setting: str) -> Iterator[None]:
     """Blame the user's SQL for what DuckDB raises."""
     try:
         yield
-    except (duckdb.IOException, duckdb.OutOfMemoryException):
+    except duckdb.IOException, duckdb.OutOfMemoryException:
         raise
     except duckdb.Error as error:
         cause = " ".join(str(error).partition("\n\nLINE")[0].split())

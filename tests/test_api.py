@@ -26,6 +26,12 @@ def test_every_name_is_listed_and_documented():
         assert name.startswith("_") or re.search(rf"`book\.{name}\b", page), name
 
 
+def test_a_notebook_can_show_every_signature():
+    members = inspect.getmembers(shap_assets, inspect.isfunction)
+    for name, function in members + inspect.getmembers(shap_assets.Book, inspect.isfunction):
+        assert " -> " in str(inspect.signature(function)), name
+
+
 def test_from_a_file_to_a_rollback_with_nothing_printed(tmp_path, capfd, caplog):
     caplog.set_level(logging.INFO, "shap_assets")
     generate(600).drop(columns=["claims", "claim_amount"]).to_csv(tmp_path / "p.csv", index=False)

@@ -101,7 +101,7 @@ def _moves(rows: pa.Table, groups: Groups, least: int) -> Iterator[Move]:
     for grp, members in groups.members().items():
         ordered = members[np.argsort(year[members], kind="stable")]
         _, *parts = np.split(ordered, np.searchsorted(year[ordered], years))
-        for before, after in pairwise(map(period, years, parts)):
+        for before, after in pairwise(map(period, years, parts, strict=True)):
             if len(before.rows) and len(after.rows):
                 yield Move(grp, before, after)
 
@@ -112,7 +112,7 @@ def _tells_time(column: pa.ChunkedArray, period: pa.ChunkedArray) -> bool:
     spans = by_period.aggregate([("x", "min"), ("x", "max")]).sort_by("period")
     low, high = spans["x_min"].to_pylist(), spans["x_max"].to_pylist()
     steps = low == high and not column.null_count
-    rises = pa.types.is_floating(column.type) and all(map(lt, high, low[1:]))
+    rises = pa.types.is_floating(column.type) and all(map(lt, high[:-1], low[1:], strict=True))
     return len(set(low)) > 1 and (steps or rises)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import shap
 
 
-def explanation(db: sql.Connection, side: Side, against: str) -> "shap.Explanation":
+def explanation(db: sql.Connection, side: Side, against: str) -> shap.Explanation:
     """`against` is "book" for the published values, "peers" for values against the side itself, or another side."""
     import shap
 

@@ -30,7 +30,7 @@ class Ranges(NamedTuple):
     high: np.ndarray
 
     @classmethod
-    def none(cls, n_risks: int) -> "Ranges":
+    def none(cls, n_risks: int) -> Ranges:
         return cls(np.full(n_risks, None), np.full(n_risks, np.nan), np.full(n_risks, np.nan))
 
 

@@ -32,7 +32,7 @@ class QuickEventLog(SqliteEventLogStorage):
     """Keeps its files open."""
 
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> "QuickEventLog":
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> QuickEventLog:
         return cls(inst_data=inst_data, **config_value)
 
     def store_event(self, event: dg.EventLogEntry) -> None:

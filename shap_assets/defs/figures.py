@@ -40,7 +40,7 @@ class Figures:
     def groups(self) -> list[str]:
         return [key for (key,) in self.db.execute("SELECT peer_group FROM __groups ORDER BY grp").fetchall()]
 
-    def holds(self, asset: str, other: "Figures") -> bool:
+    def holds(self, asset: str, other: Figures) -> bool:
         return asset in self.versions and self.versions[asset].data == other.versions[asset].data
 
 
@@ -74,7 +74,7 @@ def sharp_changes(db: sql.Connection) -> Verdict:
 
 
 @contextmanager
-def built_figures(refresh: "Refresh", assets: list[str]) -> Iterator[Figures]:
+def built_figures(refresh: Refresh, assets: list[str]) -> Iterator[Figures]:
     """The figures of these assets, which the refresh has built."""
     with sql.connect() as db:
         contents = {name: rows for asset in assets for name, rows in refresh.contents(asset).items()}

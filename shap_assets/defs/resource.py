@@ -87,7 +87,7 @@ class ProjectResource(dg.ConfigurableResource):
     _session: Session = PrivateAttr()
 
     @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["ProjectResource"]:
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[ProjectResource]:
         place = locate(self.project_file)
         graph = Graph(replace(place, name=self.name), shape(), list(map(dg.AssetKey, self.deps)))
         with ExitStack() as closing:

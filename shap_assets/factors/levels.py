@@ -25,18 +25,18 @@ class Levels:
     edges: list[float] | None = None
 
     @classmethod
-    def of_categories(cls, feature: str, column: Any) -> "Levels":
+    def of_categories(cls, feature: str, column: Any) -> Levels:
         found = pc.unique(column).drop_null().cast(pa.string()).to_pylist()
         return cls(feature, [*sorted(found, key=_natural), MISSING_LEVEL])
 
     @classmethod
-    def of_bands(cls, feature: str, edges: list[float]) -> "Levels":
+    def of_bands(cls, feature: str, edges: list[float]) -> Levels:
         bounds = pairwise(["-inf", *_spelt(edges), "inf"])
         labels = [f"({low}, {high}{')' if high == 'inf' else ']'}" for low, high in bounds]
         return cls(feature, [*labels, MISSING_LEVEL], edges)
 
     @classmethod
-    def of_values(cls, feature: str, values: list[float]) -> "Levels":
+    def of_values(cls, feature: str, values: list[float]) -> Levels:
         return cls(feature, [*_spelt(values), MISSING_LEVEL], values[:-1])
 
     def bounds(self, level: int) -> tuple[float | None, float | None]:

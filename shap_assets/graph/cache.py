@@ -53,7 +53,7 @@ class Cache:
             if facts["sizes"].items() <= _sizes(folder).items():
                 folder.touch()
                 return Entry(folder, facts["result"])
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             pass
         return None
 

@@ -3,7 +3,7 @@
 import logging
 import time
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from shap_assets.fingerprints import fingerprint
 from shap_assets.graph import results
@@ -12,7 +12,6 @@ from shap_assets.graph.step import Part, Step, Unkeyed
 from shap_assets.machine import serial_algebra
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
 
 class Run:
@@ -30,7 +29,7 @@ class Run:
             self.entries[step.name] = found or self._make(step, key)
         return self.entries[step.name]
 
-    def result(self, step: Step[Result]) -> Result:
+    def result[Result](self, step: Step[Result]) -> Result:
         return self.value(step)
 
     def value(self, argument: Any) -> Any:

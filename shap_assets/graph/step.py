@@ -6,18 +6,16 @@ Its cache key, its place in Dagster's graph, its versions and the tables that it
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, Literal, TypeVar, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 import pyarrow as pa
 
 from shap_assets.graph.code import code_version
 from shap_assets.store.schema import TABLES, published_name
 
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True, eq=False)
-class Step(Generic[Result]):
+class Step[Result]:
     name: str
     function: Callable[..., Result]
     arguments: dict[str, Any]  # plain values, settings, other steps, or parts of them
@@ -28,11 +26,11 @@ class Step(Generic[Result]):
     volatile: bool = False  # it reads what no argument stands for, so it runs every time
     check: Literal["blocking", "warning"] | None = None
 
-    def part(self, field: str | None = None) -> "Part":
+    def part(self, field: str | None = None) -> Part:
         return Part(self, field)
 
     @property
-    def upstream(self) -> list["Step"]:
+    def upstream(self) -> list[Step]:
         given = (value.step if isinstance(value, Part) else value for value in self.arguments.values())
         return [value for value in given if isinstance(value, Step)]
 
@@ -67,7 +65,7 @@ class Part:
     field: str | None
     names: tuple[str, ...] | None = None
 
-    def columns(self, *names: str) -> "Part":
+    def columns(self, *names: str) -> Part:
         """Keep those of these columns that the table has."""
         return replace(self, names=tuple(dict.fromkeys(names)))
 
@@ -79,7 +77,7 @@ class Unkeyed:
     value: Any
 
 
-def step(
+def step[Result](
     name: str,
     function: Callable[..., Result],
     /,
@@ -95,7 +93,9 @@ def step(
     return Step(name, function, arguments, asset or name, about, done, by_group, volatile)
 
 
-def check(function: Callable[..., Result], /, *, asset: str, blocking: bool = True, **arguments: Any) -> Step[Result]:
+def check[Result](
+    function: Callable[..., Result], /, *, asset: str, blocking: bool = True, **arguments: Any
+) -> Step[Result]:
     """Declare a check on an asset. A blocking one that fails stops the release."""
     return Step(function.__name__, function, arguments, asset, check="blocking" if blocking else "warning")
 

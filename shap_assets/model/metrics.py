@@ -19,7 +19,7 @@ class Scored:
     log_predicted: np.ndarray
     constant: float  # the log prediction to beat, fitted on the training rows
 
-    def __getitem__(self, rows: np.ndarray) -> "Scored":
+    def __getitem__(self, rows: np.ndarray) -> Scored:
         return Scored(self.family, self.actual[rows], self.weight[rows], self.log_predicted[rows], self.constant)
 
     def mean(self, values: np.ndarray) -> float:

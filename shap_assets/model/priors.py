@@ -21,7 +21,7 @@ is expected over them all. For intervals, τ is the largest size that the data a
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -34,7 +34,7 @@ MOST_CENTRED = 64  # categories; with more, centring matters little and would ma
 MISSING_SIZE = 0.3
 NEGLIGIBLE_CREDIBILITY = 1e-4
 
-Columns: TypeAlias = np.ndarray | sparse.csr_array
+type Columns = np.ndarray | sparse.csr_array
 
 
 class Shape(NamedTuple):

@@ -17,7 +17,7 @@ class Bins:
     of_category: np.ndarray | None = None  # for a category: the bin of each code
 
     @classmethod
-    def of_numbers(cls, feature: int, x: np.ndarray, quantiles: np.ndarray, most_values: int) -> "Bins":
+    def of_numbers(cls, feature: int, x: np.ndarray, quantiles: np.ndarray, most_values: int) -> Bins:
         """A bin for each value if there are at most `most_values`; else cut at the quantiles."""
         known = np.sort(x[~np.isnan(x)])
         starts = np.unique(known)
@@ -28,7 +28,7 @@ class Bins:
         return cls(feature, max(len(starts), 1) + 1, edges=starts[1:])
 
     @classmethod
-    def of_categories(cls, feature: int, x: np.ndarray, categories: int, most: int) -> "Bins":
+    def of_categories(cls, feature: int, x: np.ndarray, categories: int, most: int) -> Bins:
         """A bin for each category, or for the commonest `most`."""
         rows = np.bincount(x[~np.isnan(x)].astype(np.intp), minlength=max(categories, 1))
         kept = np.sort(np.argsort(-rows, kind="stable")[:most])
@@ -57,7 +57,7 @@ class Table:
     design_effect: float = 1.0  # `root` is narrower than the prior by the square root of this
 
     @classmethod
-    def fixed(cls, axes: tuple[Bins, ...], effect: np.ndarray) -> "Table":
+    def fixed(cls, axes: tuple[Bins, ...], effect: np.ndarray) -> Table:
         return cls(axes, sparse.csr_array(effect.reshape(-1, 1)), np.ones(1))
 
     @property

@@ -19,7 +19,7 @@ class Losses:
     capped: np.ndarray  # the amount that is modelled
 
     @classmethod
-    def of(cls, claims: np.ndarray, amount: np.ndarray, cap: float | None) -> "Losses":
+    def of(cls, claims: np.ndarray, amount: np.ndarray, cap: float | None) -> Losses:
         """Leave out what is nil or negative, and cap the rest. Of several claims, only the average can be capped."""
         most = cap * np.fmax(claims, 1) if cap else np.inf
         return cls(claims, amount, np.where(amount <= 0, 0 * claims, claims), np.clip(amount, 0, most))

@@ -41,7 +41,7 @@ def comparison_text(db: sql.Connection, compared: Comparison) -> str:
     return "\n".join([*lines, *units.loading_note()])
 
 
-def what_if_text(db: sql.Connection, policy: Side, cases: "WhatIf") -> str:
+def what_if_text(db: sql.Connection, policy: Side, cases: WhatIf) -> str:
     units, figures = Units.of(db), cases.figures.to_pylist()
     rate, amount, like = units.terms.rate, units.terms.amount, figures[0]["amount"]
     rates = [] if units.rate_is_money else [f"model's\n{rate}"]

@@ -51,7 +51,7 @@ def _read(cell: str, first_year: int = FIRST_YEAR_OF_COVER) -> dict[str, date]:
         else:
             return {}
         return dict.fromkeys(["dmy", "mdy"], day.replace(year=in_full(day.year))) if day.year > 1 else {}
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return {}
 
 
@@ -116,7 +116,7 @@ class Dates:
             return UNREADABLE if cell in doubtful else reading.get(order or next(iter(reading), ""), UNREADABLE)
 
         expected = "a date whose century is clear" if doubtful else "a date"
-        return spread(list(map(value, self.cells, self.readings)), self.places, pa.date32(), expected)
+        return spread(list(map(value, self.cells, self.readings, strict=True)), self.places, pa.date32(), expected)
 
 
 def _days(dates: Any) -> np.ndarray:

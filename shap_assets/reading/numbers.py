@@ -135,7 +135,7 @@ class Numbers:
                 )
             return reading.by_mark[mark]
 
-        return spread(list(map(value, cells, readings)), places, pa.float64(), "a number")
+        return spread(list(map(value, cells, readings, strict=True)), places, pa.float64(), "a number")
 
 
 def looks_numeric(cell: str) -> bool:

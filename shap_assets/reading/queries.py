@@ -54,7 +54,7 @@ def _url(origin: Origin) -> Any:
         raise UserError(f"[{origin.section}] url_env names {origin.url_env}, but that environment variable is not set")
     try:
         url = make_url(re.sub(r"^postgres://", "postgresql://", text))
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         url = None
     # A bare @ in a password would leave the rest of it in the host's name, which drivers repeat.
     if url is None or (url.password and text.partition(f"{url.username}:")[2].partition("?")[0].count("@") > 1):

@@ -24,12 +24,12 @@ class Sheet:
     faults: dict[int, str] = field(default_factory=dict)  # why a column cannot be read, by its place
 
     @classmethod
-    def stored(cls, name: str, header: list[str], table: pa.Table) -> "Sheet":
+    def stored(cls, name: str, header: list[str], table: pa.Table) -> Sheet:
         """A table that a program stored, in which every row is a record."""
         return cls(name, header, table, np.arange(1, len(table) + 1), np.zeros(len(table), bool), ".")
 
     @classmethod
-    def laid_out(cls, name: str, table: pa.Table, top: int, decimal: str | None = None) -> "Sheet":
+    def laid_out(cls, name: str, table: pa.Table, top: int, decimal: str | None = None) -> Sheet:
         """A table that a person may have laid out, below a header that has `top` rows above it."""
         blank, not_policy = classify_rows(pa.table(list(map(shown, table.columns)), table.column_names))
         header = [" ".join(name.split()) for name in table.column_names]
@@ -37,7 +37,7 @@ class Sheet:
         rows = top + 2 + np.flatnonzero(~blank)
         return cls(name, header, table.rename_columns(header), rows, not_policy[~blank], decimal)
 
-    def take(self, places: np.ndarray) -> "Sheet":
+    def take(self, places: np.ndarray) -> Sheet:
         return replace(self, table=self.table.take(places), rows=self.rows[places], not_policy=self.not_policy[places])
 
     def place(self, name: str, named_by: str = "") -> int:

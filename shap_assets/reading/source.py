@@ -64,7 +64,7 @@ class Source:
         self.not_policy = np.concatenate([sheet.not_policy for sheet in sheets])
         self.file_of = np.repeat(np.arange(len(sheets), dtype=np.int32), [len(sheet.rows) for sheet in sheets])
 
-    def sample(self, places: np.ndarray) -> "Source":
+    def sample(self, places: np.ndarray) -> Source:
         """A source of just the rows at these ascending places, to be read by the same rules."""
         sample, files = copy(self), self.file_of[places]
         in_file = places - np.searchsorted(self.file_of, files)

@@ -101,5 +101,5 @@ class Project(Section):
             yield f'schedule {self.schedule!r} is not a cron expression such as "0 6 * * *"'
         try:
             ZoneInfo(self.timezone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             yield f'timezone {self.timezone!r} is unknown: use a name such as "Europe/London"'

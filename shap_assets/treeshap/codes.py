@@ -28,7 +28,7 @@ class Alphabet(NamedTuple):
     start: np.ndarray  # int64: where each feature's edges begin, then the end
 
     @classmethod
-    def of(cls, forest: Forest, n_features: int) -> "Alphabet":
+    def of(cls, forest: Forest, n_features: int) -> Alphabet:
         splits, listed = forest.left >= 0, forest.category_count > 0
         largest = np.full(len(splits), -1)
         largest[listed] = np.maximum.reduceat(forest.categories, forest.category_start[listed])
@@ -51,7 +51,7 @@ class Alphabet(NamedTuple):
     def edges_of(self, feature: int) -> np.ndarray:
         return self.edges[self.start[feature] : self.start[feature + 1]]
 
-    def encode(self, columns: Sequence[np.ndarray], inputs: Inputs) -> "Coded":
+    def encode(self, columns: Sequence[np.ndarray], inputs: Inputs) -> Coded:
         n_rows = len(columns[0])
         codes = blank_codes(len(columns), n_rows)
         seen = [np.zeros(words * WORD, np.bool_) for words in words_for(self.sizes)]

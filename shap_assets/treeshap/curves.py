@@ -20,7 +20,7 @@ class Curve(NamedTuple):
     mean: float  # by the trees' covers
 
     @classmethod
-    def of(cls, forest: Forest, roots: np.ndarray, alphabet: Alphabet, inputs: Inputs) -> "Curve":
+    def of(cls, forest: Forest, roots: np.ndarray, alphabet: Alphabet, inputs: Inputs) -> Curve:
         """Walk one value of each code down the trees."""
         feature, nodes = int(forest.feature[roots[0]]), Nodes.of(forest, roots)
         examples: np.ndarray = np.concatenate([[-np.inf], alphabet.edges_of(feature), [np.nan]], dtype=inputs.dtype)

@@ -64,7 +64,7 @@ class Terms(NamedTuple):
     set_size: np.ndarray
 
     @classmethod
-    def empty(cls, depth: int) -> "Terms":
+    def empty(cls, depth: int) -> Terms:
         scale, first, second, spare, result = np.empty((5, 1 << depth))
         return cls(np.zeros(MAX_DEPTH), scale, first, second, spare, result, SET_SIZE)
 

@@ -28,13 +28,13 @@ class Classes(NamedTuple):
     found: np.ndarray  # the conditions above a node
 
     @classmethod
-    def of(cls, seen: list[np.ndarray]) -> "Classes":
+    def of(cls, seen: list[np.ndarray]) -> Classes:
         words = [np.packbits(codes, bitorder="little").view(np.uint64) for codes in seen]
         start = starts([len(own) for own in words])
         bits = np.empty((2 * MAX_CLASSES, start[-1]), np.uint64)
         return cls(np.concatenate(words), start, np.zeros(len(seen), np.int64), bits, np.zeros(MAX_DEPTH, np.int64))
 
-    def fresh(self) -> "Classes":
+    def fresh(self) -> Classes:
         """Make another working space for the same data, for another thread."""
         return self._replace(counts=self.counts.copy(), bits=np.empty_like(self.bits), found=self.found.copy())
 
@@ -117,7 +117,7 @@ class Groups(NamedTuple):
     n_leaves: np.ndarray
 
     @classmethod
-    def plan(cls, paths: Paths, classes: Classes, target: int) -> "Groups":
+    def plan(cls, paths: Paths, classes: Classes, target: int) -> Groups:
         """Gather all the trees into groups of about `target` table rows."""
         roots = np.flatnonzero(paths.parent < 0)
 
@@ -145,7 +145,7 @@ class Groups(NamedTuple):
             n_leaves[order],
         )
 
-    def part(self, own: slice) -> "Groups":
+    def part(self, own: slice) -> Groups:
         start = self.start[own.start : own.stop + 1]
         return Groups(
             self.tops[start[0] : start[-1]], start - start[0], self.size[own], self.n_features[own], self.n_leaves[own]

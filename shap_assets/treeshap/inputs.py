@@ -120,13 +120,13 @@ def likeness(found: set[Any], labels: set[Any], categorical: bool) -> float:
     return len(found & labels) / max(len(found | labels), 1) + 0.01 * categorical
 
 
-def _evidence(series: "pd.Series", labels: list[Any], categorical: bool) -> float:
+def _evidence(series: pd.Series, labels: list[Any], categorical: bool) -> float:
     """A column of text or of pandas categories must have labels. Others are judged by their first values."""
     needs_labels = series.dtype.kind not in "biuf"
     return 2 * needs_labels + likeness(set(series.iloc[:EVIDENCE_ROWS].dropna().unique()), set(labels), categorical)
 
 
-def _numbers(series: "pd.Series", labels: list[Any] | None, categorical: bool) -> np.ndarray:
+def _numbers(series: pd.Series, labels: list[Any] | None, categorical: bool) -> np.ndarray:
     if labels is not None:
         return _codes(series, labels)
     if categorical and series.dtype.name == "category":
@@ -135,11 +135,11 @@ def _numbers(series: "pd.Series", labels: list[Any] | None, categorical: bool) -
         return series.to_numpy()
     try:
         return series.astype(np.float64).to_numpy()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"column {series.name!r} must hold numbers, as it did in training") from None
 
 
-def _codes(series: "pd.Series", labels: Sequence[Any]) -> np.ndarray:
+def _codes(series: pd.Series, labels: Sequence[Any]) -> np.ndarray:
     """Code each value by its place in `labels`; one that is not there counts as missing."""
     import pandas as pd
 

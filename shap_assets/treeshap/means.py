@@ -42,7 +42,7 @@ class Members(NamedTuple):
     start: np.ndarray  # where each side's rows begin, then the end
 
     @classmethod
-    def of(cls, coded: Coded, weight: np.ndarray, sides: list[np.ndarray]) -> "Members":
+    def of(cls, coded: Coded, weight: np.ndarray, sides: list[np.ndarray]) -> Members:
         rows, start = np.concatenate(sides), starts([len(side) for side in sides])
         codes = blank_codes(len(coded.codes), len(rows))
         parallel(lambda j: coded.codes[j].take(rows, out=codes[j, : len(rows)], mode="clip"), range(len(codes)))
@@ -133,7 +133,7 @@ class Space(NamedTuple):
     set_size: np.ndarray
 
     @classmethod
-    def of(cls, index: Index, depth: int) -> "Space":
+    def of(cls, index: Index, depth: int) -> Space:
         shares, meets, worth = (
             lines(rows, np.float64, 8 * SIDES) for rows in (np.diff(index.first_cell).max(), 1 << depth, 1 << depth)
         )

@@ -21,7 +21,7 @@ class Nodes(NamedTuple):
     reach: np.ndarray  # the product of those shares from the root
 
     @classmethod
-    def of(cls, forest: Forest, roots: np.ndarray) -> "Nodes":
+    def of(cls, forest: Forest, roots: np.ndarray) -> Nodes:
         size = len(forest.left)
         source, parent, end, pending = np.zeros((4, size), np.int64)
         nodes = cls(source, parent, end, np.ones(size), np.ones(size))

@@ -25,7 +25,7 @@ class Paths(NamedTuple):
     value: np.ndarray  # at a leaf
 
     @classmethod
-    def of(cls, forest: Forest, nodes: Nodes, alphabet: Alphabet) -> "Paths":
+    def of(cls, forest: Forest, nodes: Nodes, alphabet: Alphabet) -> Paths:
         is_root = nodes.parent < 0
         feature = np.where(is_root, -1, forest.feature[nodes.source[nodes.parent]]).astype(np.int64)
         start = starts(np.where(is_root, 0, words_for(alphabet.sizes)[feature]))

@@ -39,7 +39,7 @@ class Game(NamedTuple):
     cell: np.ndarray  # [S, leaf]: in base 3, the leaf's side at the levels of S, and EITHER at the others
 
     @classmethod
-    def of(cls, levels: list[Player]) -> "Game":
+    def of(cls, levels: list[Player]) -> Game:
         players, depth = list(dict.fromkeys(levels)), len(levels)
         n, member = len(players), _bits(len(players))
         weight = np.array([0, *(1 / (n * comb(n - 1, size)) for size in range(n)), 0])

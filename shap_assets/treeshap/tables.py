@@ -24,7 +24,7 @@ class Outputs(NamedTuple):
     last: int
 
     @classmethod
-    def of(cls, n_features: int, shap: bool, pairs: np.ndarray | None, reference: np.ndarray | None) -> "Outputs":
+    def of(cls, n_features: int, shap: bool, pairs: np.ndarray | None, reference: np.ndarray | None) -> Outputs:
         """Number φ by feature, then Φ for each row (f, g) of `pairs`, then δ by feature."""
         square, effects = np.zeros((n_features, n_features), np.int64), np.zeros(n_features, np.int64)
         if shap:

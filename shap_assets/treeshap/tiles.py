@@ -70,7 +70,7 @@ def gather(_: Any, table: Any, first: Any, rows: Any, at: Any, step: Any) -> Any
 def plus(_: Any, left: Any, right: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         add = builder.fadd if isinstance(left.dtype, types.Float) else builder.add
-        return _tile(builder, list(map(add, _lines(builder, args[0]), _lines(builder, args[1]))))
+        return _tile(builder, list(map(add, _lines(builder, args[0]), _lines(builder, args[1]), strict=True)))
 
     return left(left, right), generate
 

@@ -28,7 +28,7 @@ class Sets(NamedTuple):
     bits: np.ndarray
 
     @classmethod
-    def of(cls, forest: Forest, nodes: Nodes) -> "Sets":
+    def of(cls, forest: Forest, nodes: Nodes) -> Sets:
         listed = forest.category_count > 0
         low, span = np.zeros((2, len(listed)), np.int64)
         low[listed] = np.minimum.reduceat(forest.categories, forest.category_start[listed])

@@ -325,7 +325,6 @@ def test_sparse_and_packed_rows_are_refused_plainly():
             explain(model, given)
 
 
-@pytest.mark.skipif(xgb.__version__ < "3.3", reason="this XGBoost cannot save such labels")
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
 def test_unsigned_labels(dtype):
     X = pd.DataFrame(
@@ -359,8 +358,6 @@ def test_lightgbm_labels_find_their_columns(named, as_values):
 )
 def test_the_base_value_is_the_librarys(params):
     X, y = data(0)
-    if "expectile_alpha" in params and xgb.__version__ < "3.3":
-        pytest.skip("this XGBoost has no expectiles")
     model = xgb.train(params | {"min_child_weight": 0}, matrix(X, y > 1), 5)
     result, theirs = explain(model, X), model.predict(matrix(X), output_margin=True)
     size = max(np.abs(theirs).max(), 1)  # some run to 30, where float32 has fewer decimals

@@ -40,7 +40,7 @@ class Reader(TreeModel):
         )
 
     @classmethod
-    def of_file(cls, content: bytes) -> "Reader":
+    def of_file(cls, content: bytes) -> Reader:
         import catboost
 
         return cls(catboost.CatBoost().load_model(blob=content))

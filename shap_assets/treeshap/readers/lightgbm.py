@@ -47,14 +47,14 @@ class Reader(TreeModel):
         self.forests = [_forest(trees[output :: self.n_outputs]) for output in range(self.n_outputs)]
 
     @classmethod
-    def of(cls, model: Any) -> "Reader":
+    def of(cls, model: Any) -> Reader:
         booster = getattr(model, "booster_", model)
         reader = cls(booster.model_to_string())  # stops at the best iteration
         reader.native = booster
         return reader
 
     @classmethod
-    def of_file(cls, content: bytes) -> "Reader":
+    def of_file(cls, content: bytes) -> Reader:
         """Drop the trees' sizes in bytes. Other line ends make them wrong, and LightGBM then kills the process."""
         return cls(re.sub(r"\ntree_sizes=.*", "", content.decode().replace("\r\n", "\n"), count=1))
 

@@ -63,13 +63,13 @@ class Reader(TreeModel):
             self.forests.append(_forest([trees[at] for at in own], scale[own], float(intercept)))
 
     @classmethod
-    def of(cls, model: Any, rounds: int | None, missing: float | None) -> "Reader":
+    def of(cls, model: Any, rounds: int | None, missing: float | None) -> Reader:
         booster = model.get_booster() if hasattr(model, "get_booster") else model
         missing = getattr(model, "missing", None) if missing is None else missing
         return cls(ubjson.decode(bytes(booster.save_raw("ubj")))["learner"], lambda: booster, rounds, missing)
 
     @classmethod
-    def of_file(cls, content: bytes, rounds: int | None, missing: float | None) -> "Reader":
+    def of_file(cls, content: bytes, rounds: int | None, missing: float | None) -> Reader:
         def load() -> Any:
             import xgboost
 
