@@ -17,6 +17,7 @@ from shap_assets.reading.values import MISSING_LEVEL, caseless
 from shap_assets.settings.features import FeatureKind
 from shap_assets.settings.model import Model
 from shap_assets.treeshap.codes import MAX_CODES
+from shap_assets.treeshap.garbling import GARBLED, was_cut
 from shap_assets.treeshap.inputs import likeness
 from shap_assets.treeshap.readers import TreeModel, catboost, xgboost
 
@@ -160,6 +161,8 @@ def _listed_labels(trained: list[Any] | None, column: pa.ChunkedArray, settings:
                 )
         trained = list(range(max(map(int, found), default=0) + 1))
     matched = labels.match(found, trained, subject)
+    if was_cut(trained, set(found) - set(matched)):
+        raise UserError(f"{subject} {GARBLED}")
     if found and not matched:
         raise UserError(f"{subject} knows {trained[:5]}, but the data has {found[:5]}: use the same labels")
     ours = {theirs: label for label, theirs in matched.items()}

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from shap_assets.treeshap.garbling import GARBLED, was_cut
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -146,6 +148,8 @@ def _codes(series: pd.Series, labels: Sequence[Any]) -> np.ndarray:
     values = series.astype("category").array
     place = pd.Index(labels).get_indexer(values.categories)
     if (place < 0).any():
+        if was_cut(labels, values.categories[place < 0]):
+            raise ValueError(f"for {series.name!r}, the model {GARBLED}")
         used = np.bincount(values.codes + np.int32(1), minlength=len(place) + 1)[1:] > 0
         if unseen := values.categories[used & (place < 0)].tolist():
             warnings.warn(

@@ -31,7 +31,8 @@ def quantile_bins(x, bins):
 
 
 def as_text(x):
-    return x.map(lambda value: str(value).lower() if isinstance(value, bool) else value).fillna("(missing)")
+    text = x.map(lambda value: str(value).lower() if isinstance(value, bool) else value)
+    return text.astype(object).fillna("(missing)")
 
 
 @pytest.fixture(scope="module", params=list(TARGETS))
@@ -273,7 +274,7 @@ print(json.dumps([duckdb.__version__, [db.execute(query).fetchall() for query in
     assert version.startswith("1.1")
     for query, answer in zip(queries, answers, strict=True):
         ours = book.query(query)
-        assert_frame_equal(pd.DataFrame(answer, columns=ours.columns).fillna(-1), ours.fillna(-1), check_dtype=False)
+        assert_frame_equal(pd.DataFrame(answer, columns=ours.columns).astype(ours.dtypes), ours)
 
 
 def test_a_macro_never_reads_the_callers_tables(published):

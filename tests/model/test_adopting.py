@@ -1,5 +1,6 @@
 """Teams' own models, against their libraries' own prices."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import xgboost as xgb
 from numpy.testing import assert_allclose
 from support import TUNED, target
 
+from shap_assets import explain
 from shap_assets.errors import UserError
 from shap_assets.model.adopting import adopt
 from shap_assets.model.features import Feature
@@ -200,6 +202,24 @@ def test_new_labels_are_counted_and_doubtful_ones_refused(library, tmp_path):
     X, y = risks([7, 8, 9, 10])
     with pytest.raises(UserError, match="'007'"):
         adopted(trained(library, X, y, tmp_path)[0], policies(X, **{"8": "007", "7": "07"}))
+
+
+@pytest.mark.filterwarnings("ignore:.*old encoding")
+@pytest.mark.parametrize("labels", [["Bern", "Genève", "Zürich", "Łódź"], ["Bern", "Zé"], ["Bern", "Zéro"]], ids=str)
+def test_labels_that_xgboost_3_2_garbled_are_refused_even_if_saved_again(labels, tmp_path):
+    X, y = risks(labels)
+    old = json.loads(trained("xgboost", X, y, tmp_path)[0])
+    offsets = np.cumsum([0, *map(len, labels)]).tolist()
+    stored = np.frombuffer("".join(labels).encode(), np.int8)[: offsets[-1]].tolist()
+    old["learner"]["gradient_booster"]["model"]["cats"]["enc"][1] = {"offsets": offsets, "values": stored}
+    content = json.dumps(old).encode()
+    loaded = xgb.Booster(model_file=bytearray(content))
+
+    for file in (content, bytes(loaded.save_raw("ubj"))):
+        with pytest.raises(UserError, match=r"'region'.*garbled"):
+            adopted(file, policies(X))
+    with pytest.raises(ValueError, match=r"'region'.*garbled"):
+        explain(loaded, X)
 
 
 def test_a_catboost_label_that_cannot_be_found_is_refused_unless_new(tmp_path):

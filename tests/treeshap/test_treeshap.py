@@ -24,7 +24,7 @@ from shap_assets.treeshap import Explainer, codes, engine
 XGBOOST_OBJECTIVES = [
     *("reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie", "binary:logistic", "reg:logistic"),
     *("binary:logitraw", "binary:hinge", "reg:absoluteerror", "reg:pseudohubererror", "reg:squaredlogerror"),
-    *("reg:quantileerror", "survival:cox", "survival:aft", "multi:softprob", "rank:pairwise"),
+    *("reg:quantileerror", "survival:cox", "survival:aft", "multi:softprob", "rank:pairwise", "reg:squaredlog1perror"),
 ]
 LIGHTGBM_OBJECTIVES = ["regression", "poisson", "gamma", "tweedie", "binary", "multiclass", "huber", "quantile"]
 
@@ -193,7 +193,7 @@ def test_wrappers_stop_early_and_match_by_name_and_label(library, rows):
         assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
     else:
         model = lgb.LGBMRegressor(learning_rate=0.5, verbose=-1, min_data_per_group=5)
-        model.fit(X, y, eval_set=[(held, held_y)], callbacks=[lgb.early_stopping(3, verbose=False)])
+        model.fit(X, y, eval_X=held, eval_y=held_y, callbacks=[lgb.early_stopping(3, verbose=False)])
     X = X[:rows]
     shuffled = X[X.columns[::-1]].assign(
         extra=1, kind=X.kind.cat.set_categories(["unused", *X.kind.cat.categories[::-1]])
@@ -246,15 +246,13 @@ def test_thousands_of_categories():
     same(tabulated(model, X)[:200], model.predict(matrix(X[:200]), pred_contribs=True))
 
 
-def test_labels_beyond_ascii_are_matched_or_refused():
+def test_labels_beyond_ascii_are_matched():
     X, y = data(0, levels=3)
-    X["kind"] = X.kind.cat.rename_categories(["Ünï", "é", "z"])
+    X["kind"] = X.kind.cat.rename_categories(["Région 1", "Région 2", "Ünï"])
     model = xgb.train({}, matrix(X, y), 5)
-    if b"utf8_bytes" not in model.save_raw():
-        with pytest.raises(ValueError, match="garbles"):
-            explain(model, X)
-    else:
-        same(tabulated(model, X.astype({"kind": object})), model.predict(matrix(X), pred_contribs=True))
+    same(tabulated(model, X.astype({"kind": object})), model.predict(matrix(X), pred_contribs=True))
+    with pytest.warns(UserWarning, match="not seen"):  # though cut short, it would be a label of the model's
+        explain(model, X.assign(kind="Région 10"))
 
 
 def test_paths_too_long_for_tables_fall_back():

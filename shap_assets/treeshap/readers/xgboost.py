@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from shap_assets.treeshap.forest import Forest
+from shap_assets.treeshap.garbling import GARBLED
 from shap_assets.treeshap.inputs import Inputs
 from shap_assets.treeshap.readers import ubjson
 from shap_assets.treeshap.readers.base import TreeModel, split_bias
@@ -116,12 +117,11 @@ def _labels(stored: dict[str, Any], name: str) -> list[Any]:
     if "offsets" not in stored:
         return np.asarray(stored["values"]).astype(_UNSIGNED_LABELS.get(stored["type"], np.int64)).tolist()
     text = np.asarray(stored.get("utf8_bytes", stored.get("values"))).astype(np.uint8).tobytes()
-    if "utf8_bytes" not in stored and not text.isascii():
-        raise ValueError(
-            f"this XGBoost garbles the stored categories of {name!r}, which are not ASCII, so they cannot "
-            "be matched: train with XGBoost 3.5 or later, or on category codes"
-        )
-    return [text[start:stop].decode() for start, stop in pairwise(stored["offsets"])]
+    encoding = "utf-8" if "utf8_bytes" in stored else "ascii"  # the older layout is sound only for ASCII
+    try:
+        return [text[start:stop].decode(encoding) for start, stop in pairwise(stored["offsets"])]
+    except UnicodeDecodeError:
+        raise ValueError(f"for {name!r}, the model {GARBLED}") from None
 
 
 def _forest(trees: list[dict[str, Any]], scale: np.ndarray, intercept: float) -> Forest:
