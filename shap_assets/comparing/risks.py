@@ -19,7 +19,7 @@ from shap_assets.settings.data import Origin
 from shap_assets.settings.loading import parse_project
 from shap_assets.tariff.rates import RateTable
 
-Flag = tuple[np.ndarray, str]  # some rows, and what to say of them
+type Flag = tuple[np.ndarray, str]  # some rows, and what to say of them
 
 
 class Pricer:

@@ -13,7 +13,7 @@ from shap_assets.comparing.stored import stored_model
 from shap_assets.model.features import Feature
 from shap_assets.model.pricing import Explained, PricingModel
 
-Steps = list[dict[str, Any]]
+type Steps = list[dict[str, Any]]
 
 
 def background(db: sql.Connection, model: PricingModel, peers: Side) -> pa.Table:

@@ -19,7 +19,7 @@ from shap_assets.reading.values import MISSING_LEVEL
 MAX_CASES = 10_000
 
 # Values by column, or texts such as "deductible=5000,10000".
-Changes = Mapping[str, Any] | Sequence[str]
+type Changes = Mapping[str, Any] | Sequence[str]
 
 
 @dataclass(frozen=True)

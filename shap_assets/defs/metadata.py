@@ -18,8 +18,8 @@ from shap_assets.store.schema import TABLES
 
 PREVIEW_ROWS = 200
 
-Metadata = dict[str, Any]
-Rows = list[dict[str, Any]]
+type Metadata = dict[str, Any]
+type Rows = list[dict[str, Any]]
 
 # The table that a partition previews, its columns and their order. Any other asset previews its first table whole.
 _PREVIEWS = {

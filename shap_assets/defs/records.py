@@ -14,7 +14,7 @@ class Record(NamedTuple):
     tags: dict[str, str]
 
 
-Records = dict[Any, Record]  # by partition key, or under None for an asset with no partitions
+type Records = dict[Any, Record]  # by partition key, or under None for an asset with no partitions
 
 
 def latest(instance: dg.DagsterInstance, key: dg.AssetKey, partitions: list[Any]) -> Records:

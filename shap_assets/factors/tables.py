@@ -15,7 +15,7 @@ BATCH_ROWS = 4_000_000  # of __members or __values, unless one group alone has m
 BATCHES_AT_ONCE = 2  # one is gathered while DuckDB totals the other
 _NARROW = {"__level": pa.uint16(), "__band": pa.uint16()}
 
-Sources = dict[int, dict[str, str]]  # by a feature's position, the book's column behind each column of __values
+type Sources = dict[int, dict[str, str]]  # by a feature's position, the book's column behind each column of __values
 
 
 @dataclass(frozen=True)

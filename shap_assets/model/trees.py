@@ -12,7 +12,7 @@ from shap_assets.model.sample import Sample
 from shap_assets.model.tables import Bins, Table
 from shap_assets.treeshap import Explainer
 
-Tree = dict[str, Any]
+type Tree = dict[str, Any]
 
 _BELOW_EVERYTHING = -3.4e38
 _NO_PARENT = 2**31 - 1

@@ -8,7 +8,7 @@ from shap_assets import sql
 from shap_assets.present.changes import whole_numbers
 from shap_assets.present.wording import TERMS, Terms, rate_format
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 MEMBERS = "(SELECT peer_group, __row FROM __groups JOIN __membership USING (grp))"
 
 

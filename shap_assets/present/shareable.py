@@ -6,7 +6,7 @@ from shap_assets import sql
 from shap_assets.present.scope import Scope
 from shap_assets.reading.values import MISSING_LEVEL
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 OBSERVED = ("n_claims", "weight", "actual", "predicted", "fitted")
 

@@ -10,7 +10,7 @@ from shap_assets.comparing.standing import among, in_its_groups
 from shap_assets.present.terminal import table
 from shap_assets.present.wording import TERMS, Terms, ordinal, rate_format
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 LOADED_ROWS = "Only the rows that say so include it"
 
 

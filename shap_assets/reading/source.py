@@ -24,8 +24,8 @@ from shap_assets.reading.values import Parsed
 from shap_assets.settings.data import Origin
 
 # A "date" is one of cover, so near the present. A "past date", such as one of birth, may be a lifetime ago.
-Reading = Literal["number", "date", "past date", "flag", "label", "id"]
-Request = tuple[str, Reading]
+type Reading = Literal["number", "date", "past date", "flag", "label", "id"]
+type Request = tuple[str, Reading]
 
 
 class Source:

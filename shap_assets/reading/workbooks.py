@@ -17,8 +17,8 @@ from shap_assets.reading.values import strings
 from shap_assets.reading.xlsx import Markup, Place, address, padded
 from shap_assets.settings.data import Origin
 
-Grid = list[list[Any]]
-Merges = list[tuple[Place, Place]]  # each range's first and last cell
+type Grid = list[list[Any]]
+type Merges = list[tuple[Place, Place]]  # each range's first and last cell
 
 
 def read_workbook(path: Path, origin: Origin, wanted: Sequence[str]) -> Sheet:

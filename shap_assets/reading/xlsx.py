@@ -10,7 +10,7 @@ import zipfile
 from collections import defaultdict
 from xml.etree import ElementTree
 
-Place = tuple[int, int]  # row and column, from 0
+type Place = tuple[int, int]  # row and column, from 0
 
 # calamine holds the whole rectangle round a sheet's cells, at 32 bytes a cell.
 LARGEST_EMPTY_AREA = 25_000_000

@@ -22,7 +22,7 @@ from shap_assets.store.lock import check_owner
 from shap_assets.store.opening import Unreadable, open_release
 
 log = logging.getLogger(__name__)
-Row = dict[str, Any]
+type Row = dict[str, Any]
 RELEASE_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
 _UNPUBLISHED = ".unpublished"  # marks a release's folder until it has gone live
 

@@ -20,8 +20,8 @@ TIMES = " × "
 # The columns of a tariff's row that describe its first axis, and its second.
 AXIS_COLUMNS = ("feature_a", "level_a", "band_low", "band_high"), ("feature_b", "level_b", "band_low_b", "band_high_b")
 
-Row = dict[str, Any]
-Band = tuple[float, float]
+type Row = dict[str, Any]
+type Band = tuple[float, float]
 
 _NUMBER = r"\s*([-+]?(?:inf|\d+\.?\d*(?:e[-+]?\d+)?))\s*"
 _BAND = re.compile(rf"\({_NUMBER},{_NUMBER}[\])]")

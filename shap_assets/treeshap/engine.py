@@ -23,7 +23,7 @@ from shap_assets.treeshap.tasks import lines, pack, parallel, spans, threads
 from shap_assets.treeshap.tiles import LANES, LINE_BYTES, TILE, WIDTH
 from shap_assets.treeshap.walk import Walker
 
-Columns = Sequence[np.ndarray]  # one array a feature
+type Columns = Sequence[np.ndarray]  # one array a feature
 
 SLICE_BYTES = 160 * 2**20  # codes and totals of the rows in hand
 WAVE_BYTES = 32 * 2**20  # tables in hand

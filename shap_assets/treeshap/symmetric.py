@@ -20,7 +20,7 @@ BLOCK_ROWS = 2**14
 BLOCK_VALUES = 2**23  # pairs of sides in hand, times the values that each needs
 EITHER = 2  # in base 3, the digit of a level that is summed over
 
-Player = frozenset[int]
+type Player = frozenset[int]
 
 
 class Tree(NamedTuple):

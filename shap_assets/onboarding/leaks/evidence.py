@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-Leaks = Iterator[tuple[str, str]]  # a column, and what shows it to be a leak
+type Leaks = Iterator[tuple[str, str]]  # a column, and what shows it to be a leak
 
 MAX_TERMS = 12  # in a sum or a product
 
