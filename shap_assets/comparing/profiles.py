@@ -25,13 +25,12 @@ def profiles(feature: Feature, ours: pa.Table, theirs: pa.Table) -> tuple[str, s
 
 
 def _of_numbers(side: pa.Table, name: str) -> str:
-    x = side[name].cast(pa.float64()).to_numpy()
-    known = ~np.isnan(x)
-    if not known.any():
+    x, weight = side[name].cast(pa.float64()), side["__weight"]
+    if x.null_count == len(x):
         return MISSING_LEVEL
-    if x.min() == x.max():  # never so if any is missing
-        return value_text(float(x[0]))
-    mean = np.average(x[known], weights=side["__weight"].to_numpy()[known])
+    if not x.null_count and pc.all(pc.equal(x, x[0])).as_py():
+        return value_text(x[0].as_py())
+    mean = pc.sum(pc.multiply(x, weight)).as_py() / pc.sum(weight.filter(x.is_valid())).as_py()
     rounded = float(f"{mean:.{MEAN_DIGITS}g}")
     return f"mean {rounded:,.0f}" if abs(rounded) >= 10**MEAN_DIGITS else f"mean {value_text(rounded)}"
 

@@ -47,7 +47,8 @@ def find_side(db: sql.Connection, text: object) -> Side:
     if policy:
         return policy
     if groups:
-        return _counted(db, label, "group", f"__row IN (SELECT __row FROM __membership WHERE grp = {groups[0]['grp']})")
+        members = f"__row IN (SELECT __row FROM __membership WHERE grp = {groups[0]['grp']})"
+        return _counted(db, label, "group", "true" if label == "all" else members)  # spares every query a join
     _check_condition(db, label)
     return _counted(db, label, "condition", sql.enclosed(label))
 
