@@ -62,6 +62,8 @@ def adopt(content: bytes, rows: pa.Table, kind: str, kinds: dict[str, FeatureKin
         feature = Feature(name, kinds[name], position)
         if categorical:
             subject = f"for {name!r}, {place}"
+            if position in model.inputs.labels and was_cut(trained[position], _found(rows[name])):
+                raise UserError(f"{subject} {GARBLED}")
             if isinstance(model, catboost.Reader):
                 matched = _hashed_labels(model, feature, rows.select(names), settings, subject)
             else:
@@ -161,8 +163,6 @@ def _listed_labels(trained: list[Any] | None, column: pa.ChunkedArray, settings:
                 )
         trained = list(range(max(map(int, found), default=0) + 1))
     matched = labels.match(found, trained, subject)
-    if was_cut(trained, set(found) - set(matched)):
-        raise UserError(f"{subject} {GARBLED}")
     if found and not matched:
         raise UserError(f"{subject} knows {trained[:5]}, but the data has {found[:5]}: use the same labels")
     ours = {theirs: label for label, theirs in matched.items()}

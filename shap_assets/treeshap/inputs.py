@@ -74,7 +74,9 @@ class Inputs:
     named: bool  # False if the names are placeholders, and columns go by position
     dtype: type  # the precision at which the model compares values
     categorical: frozenset[int] = frozenset()
-    labels: dict[int, list[Any]] = field(default_factory=dict)  # where the model stores them
+    labels: dict[int, list[Any]] = field(
+        default_factory=dict
+    )  # where the model stores them by feature, as XGBoost does
     unplaced: Unplaced | None = None
     missing: float = np.nan  # a further value that stands for missing
     spaces_as_underscores: bool = False
@@ -96,6 +98,10 @@ class Inputs:
         """Return one numeric array a feature. In a bare array, categories are already codes."""
         if is_frame(X):
             series = [X.iloc[:, at] for at in self.positions(X.columns)]
+            for j, stored in self.labels.items():
+                series[j] = series[j].astype("category")
+                if was_cut(stored, series[j].cat.categories):
+                    raise ValueError(f"for {self.names[j]!r}, the model {GARBLED}")
             labels = self.labels
             if self.unplaced:
                 labels = self.unplaced.place(lambda j, own: _evidence(series[j], own, j in self.categorical))
@@ -148,8 +154,6 @@ def _codes(series: pd.Series, labels: Sequence[Any]) -> np.ndarray:
     values = series.astype("category").array
     place = pd.Index(labels).get_indexer(values.categories)
     if (place < 0).any():
-        if was_cut(labels, values.categories[place < 0]):
-            raise ValueError(f"for {series.name!r}, the model {GARBLED}")
         used = np.bincount(values.codes + np.int32(1), minlength=len(place) + 1)[1:] > 0
         if unseen := values.categories[used & (place < 0)].tolist():
             warnings.warn(

@@ -222,6 +222,15 @@ def test_labels_that_xgboost_3_2_garbled_are_refused_even_if_saved_again(labels,
         explain(loaded, X)
 
 
+def test_only_xgboost_is_suspected_of_garbling(tmp_path):
+    X, y = risks(["Agnès", "André"])
+    content, _ = trained("lightgbm", X, y, tmp_path)
+    X = X.assign(region=X.region.mask(X.index < 7, "Andrée"))  # which XGBoost 3.2 would have cut to André
+    assert n_unseen(adopted(content, policies(X)), policies(X)) == 7
+    with pytest.warns(UserWarning, match="not seen"):
+        explain(lgb.Booster(model_str=content.decode()), X)
+
+
 def test_a_catboost_label_that_cannot_be_found_is_refused_unless_new(tmp_path):
     X, y = risks(["A", "B", "nOrTh   eAsT"])
     content, _ = trained("catboost", X, y, tmp_path)
