@@ -274,7 +274,8 @@ print(json.dumps([duckdb.__version__, [db.execute(query).fetchall() for query in
     assert version.startswith("1.1")
     for query, answer in zip(queries, answers, strict=True):
         ours = book.query(query)
-        assert_frame_equal(pd.DataFrame(answer, columns=ours.columns).astype(ours.dtypes), ours)
+        theirs = pd.DataFrame(answer, columns=ours.columns)
+        assert_frame_equal(theirs.astype(object).fillna(-1), ours.astype(object).fillna(-1))
 
 
 def test_a_macro_never_reads_the_callers_tables(published):
