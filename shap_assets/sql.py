@@ -13,6 +13,7 @@ import duckdb
 from shap_assets.errors import UserError
 
 Connection = duckdb.DuckDBPyConnection
+type Row = dict[str, Any]
 _UNSTEADY = re.compile(
     r"(?i)(get_)?current_(local)?(date|time|timestamp)|localtime(stamp)?|transaction_timestamp"
     r"|today|now|ago|random|(gen_random_)?uuid(v\d)?|getenv"
@@ -71,7 +72,7 @@ def select(query: str, **tables: Any) -> Any:
         return db.sql(query).to_arrow_table()
 
 
-def records(db: Connection, query: str, *parameters: Any) -> list[dict[str, Any]]:
+def records(db: Connection, query: str, *parameters: Any) -> list[Row]:
     result = db.execute(query, parameters)
     names = [column[0] for column in result.description]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

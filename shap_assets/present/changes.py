@@ -7,16 +7,14 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from math import exp, isclose, log
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from shap_assets import sql
 from shap_assets.present.wording import TERMS, bounds_of, level_words, rate_format
+from shap_assets.sql import Row
 from shap_assets.store.database import CATALOG, insert
-
-type Row = dict[str, Any]
 
 # The least moves that are sharp.
 POLICIES, LEVEL, PRICE, RELATIVITY = 0.2, 0.05, 0.1, 0.1  # as ratios, less 1

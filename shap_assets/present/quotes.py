@@ -2,7 +2,8 @@
 
 from shap_assets import sql
 from shap_assets.comparing.quoting import Quotes
-from shap_assets.present.waterfall import LOADED_ROWS, Row, Units, counted, waterfall_text
+from shap_assets.present.waterfall import LOADED_ROWS, Units, counted, waterfall_text
+from shap_assets.sql import Row
 
 
 def quotes_text(db: sql.Connection, quotes: Quotes) -> str:

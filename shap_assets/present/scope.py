@@ -2,13 +2,12 @@
 
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any
 
 from shap_assets import sql
 from shap_assets.present.changes import whole_numbers
 from shap_assets.present.wording import TERMS, Terms, rate_format
+from shap_assets.sql import Row
 
-type Row = dict[str, Any]
 MEMBERS = "(SELECT peer_group, __row FROM __groups JOIN __membership USING (grp))"
 
 

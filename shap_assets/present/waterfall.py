@@ -1,7 +1,7 @@
 """Why this price: from the baseline or the peers to the model's figure, then to the actual one."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from shap_assets import sql
 from shap_assets.comparing import PRICE_KINDS
@@ -9,8 +9,8 @@ from shap_assets.comparing.sides import Side
 from shap_assets.comparing.standing import among, in_its_groups
 from shap_assets.present.terminal import table
 from shap_assets.present.wording import TERMS, Terms, ordinal, rate_format
+from shap_assets.sql import Row
 
-type Row = dict[str, Any]
 LOADED_ROWS = "Only the rows that say so include it"
 
 

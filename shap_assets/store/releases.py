@@ -11,18 +11,17 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
 
 from shap_assets import sql
 from shap_assets.errors import UserError
 from shap_assets.settings.location import STATE_FOLDER, Location
+from shap_assets.sql import Row
 from shap_assets.store.files import PARTIAL, atomic, sweep
 from shap_assets.store.history import History
 from shap_assets.store.lock import check_owner
 from shap_assets.store.opening import Unreadable, open_release
 
 log = logging.getLogger(__name__)
-type Row = dict[str, Any]
 RELEASE_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
 _UNPUBLISHED = ".unpublished"  # marks a release's folder until it has gone live
 

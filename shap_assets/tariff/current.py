@@ -16,7 +16,8 @@ from shap_assets.reading import values
 from shap_assets.reading.source import Source
 from shap_assets.reading.values import MISSING_LEVEL, caseless
 from shap_assets.settings.data import Origin
-from shap_assets.tariff.rates import AXIS_COLUMNS, TIMES, Factor, RateTable, Row, band_of, by_factor, places
+from shap_assets.sql import Row
+from shap_assets.tariff.rates import AXIS_COLUMNS, TIMES, Factor, RateTable, band_of, by_factor, places
 
 BASE_RATE, OTHER_LEVELS = "base_rate", "(other)"
 TEXTS = ["factor", "level", "feature_a", "level_a", "feature_b", "level_b"]

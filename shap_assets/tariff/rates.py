@@ -15,12 +15,12 @@ from shap_assets import sql
 from shap_assets.errors import UserError
 from shap_assets.factors.levels import Levels
 from shap_assets.reading.values import MISSING_LEVEL, caseless
+from shap_assets.sql import Row
 
 TIMES = " × "
 # The columns of a tariff's row that describe its first axis, and its second.
 AXIS_COLUMNS = ("feature_a", "level_a", "band_low", "band_high"), ("feature_b", "level_b", "band_low_b", "band_high_b")
 
-type Row = dict[str, Any]
 type Band = tuple[float, float]
 
 _NUMBER = r"\s*([-+]?(?:inf|\d+\.?\d*(?:e[-+]?\d+)?))\s*"

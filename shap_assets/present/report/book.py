@@ -7,9 +7,10 @@ from typing import Any
 from shap_assets import sql
 from shap_assets.comparing import PRICE_KINDS
 from shap_assets.present.report.levels import number_names
-from shap_assets.present.scope import Row, Scope
+from shap_assets.present.scope import Scope
 from shap_assets.present.wording import level_words
 from shap_assets.reading.values import MISSING_LEVEL
+from shap_assets.sql import Row
 
 MOST_TARIFF_BYTES, ROW_BYTES = 3_000_000, 40  # past this, or the next, a table is left to the exports
 MOST_GRID_CELLS = 2_500

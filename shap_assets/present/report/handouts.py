@@ -10,9 +10,10 @@ from shap_assets.errors import UserError
 from shap_assets.factors.formulas import Formulas
 from shap_assets.present.report.groups import embed
 from shap_assets.present.report.pages import FRAME_BYTES, MOST_BYTES, about, described, render
-from shap_assets.present.scope import Row, Scope
+from shap_assets.present.scope import Scope
 from shap_assets.present.wording import group_words, level_words, spelt
 from shap_assets.reading.values import MISSING_LEVEL
+from shap_assets.sql import Row
 
 OWN = "own"  # the one group's key on the page, since a condition may name other policies
 FROM_MACROS = ("importance", "relativities", "curves", "breakdowns")

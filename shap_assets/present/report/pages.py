@@ -14,8 +14,9 @@ from shap_assets import sql
 from shap_assets.present.report import book
 from shap_assets.present.report.groups import Embedded, embed
 from shap_assets.present.report.packing import size
-from shap_assets.present.scope import Row, Scope
+from shap_assets.present.scope import Scope
 from shap_assets.present.wording import condition_words, group_words, why_no_intervals
+from shap_assets.sql import Row
 
 FOLDER = Path(__file__).with_name("page")
 MOST_BYTES, FRAME_BYTES = 9_800_000, 150_000  # of a page, and of its words, style and scripts
