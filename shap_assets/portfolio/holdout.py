@@ -41,8 +41,9 @@ def _bits(column: pa.ChunkedArray) -> np.ndarray:
     if pa.types.is_string(column.type):  # in lower case, as the commonest spelling may change
         encoded = column.fill_null("").dictionary_encode().combine_chunks()
         return hashed(pc.utf8_lower(encoded.dictionary))[encoded.indices]
-    numbers = (column.cast(pa.int32()) if pa.types.is_date(column.type) else column).cast(pa.float64(), safe=False)
-    return (numbers.fill_null(np.inf).to_numpy() + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
+    # At the model's precision, as further digits vary with the program that saved or worked out a number.
+    numbers = (column.cast(pa.int32()) if pa.types.is_date(column.type) else column).cast(pa.float32(), safe=False)
+    return (numbers.fill_null(np.inf).to_numpy() + 0).view(np.uint32)  # adding 0 turns -0 into 0
 
 
 def held_out(plan: ColumnPlan, policies: pa.Table) -> np.ndarray:

@@ -52,6 +52,8 @@ def test_a_policy_with_no_id_keeps_its_side(cleaned):
     assert part.equals(whole.loc[part.index])
     described = {"data": {"id": None, "keep": ["policy", "year"]}, "peer_groups": {"named": {"high": "score > 9"}}}
     assert sides(BOOK, **described).equals(whole)
+    exact = BOOK.assign(premium=BOOK.premium / 7)
+    assert sides(exact.assign(premium=exact.premium.map("{:.15g}".format))).equals(sides(exact))  # as Excel saves it
     alike = sides(BOOK.assign(age=40, premium=100))
     assert alike["__unit"].is_unique and 0.17 < alike["__holdout"].mean() < 0.23
 
